@@ -1,0 +1,149 @@
+//! Deleting what seats leave: on `seat rm`, and when history expires.
+
+use std::cell::Cell;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Output, Stdio};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::Notify;
+
+use super::ledger::Record;
+use super::seats::{Live, random_generation};
+use super::{Authority, unblock};
+use crate::model::{Context, Result, Seat};
+
+const ROUND_EVERY: Duration = Duration::from_secs(3600);
+const ROUND_AFTER_ENDS: u32 = 256;
+
+#[derive(Default)]
+pub struct Janitor {
+    ends: Cell<u32>,
+    due: Notify,
+}
+
+/// Runs a standard tool on a folder, as that folder's owner: the contents are a seat's work, and
+/// may be links, unreadable, or nested without end.
+fn as_its_owner(folder: &Path, tool: &str, before: &[&str], after: &[&str]) -> std::io::Result<Output> {
+    let found = folder.symlink_metadata()?;
+    let mut command = Command::new(tool);
+    command.env_clear().env("PATH", "/usr/bin:/bin:/run/current-system/sw/bin").current_dir("/").stderr(Stdio::null());
+    if rustix::process::geteuid().is_root() {
+        command.uid(found.uid()).gid(found.gid());
+    }
+    command.args(before).arg(folder).args(after).output()
+}
+
+fn delete(folder: &Path) {
+    if fs::remove_dir(folder).is_err() {
+        let _ = as_its_owner(folder, "chmod", &["-R", "u+rwX"], &[]);
+        let _ = as_its_owner(folder, "find", &[], &["-xdev", "-mindepth", "1", "-delete"]);
+        if let Err(error) = fs::remove_dir(folder) {
+            tracing::warn!("cannot delete {}: {error}", folder.display());
+        }
+    }
+}
+
+/// Mount points leave empty files and folders, which do not count. Doubt counts as yes.
+fn holds_files(folder: &Path) -> bool {
+    let found = as_its_owner(folder, "find", &[], &["!", "-type", "d", "!", "-empty", "-print", "-quit"]);
+    folder.exists() && !found.is_ok_and(|found| found.status.success() && found.stdout.is_empty())
+}
+
+/// A log's folder is flat and the authority's own keeper filled it, unless the owner has meddled.
+fn delete_log(folder: &Path) -> bool {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(16) {
+        let _ = fs::remove_file(entry.path());
+    }
+    fs::remove_dir(folder).is_ok()
+}
+
+impl Janitor {
+    /// A launch that failed leaves no folder, and a home that was never used is not kept.
+    pub fn tidy_after(&self, authority: &Authority, live: &Live, failed: bool) {
+        if failed {
+            delete_log(&authority.places.log(&live.id));
+        }
+        let _ = fs::remove_dir(authority.places.home(live.id.owner, &live.id.name));
+        self.ends.set((self.ends.get() + 1) % ROUND_AFTER_ENDS);
+        if self.ends.get() == 0 {
+            self.due.notify_one();
+        }
+    }
+}
+
+impl Authority {
+    /// Moves folders out of their names' way at once, and deletes them.
+    fn discard(&self, folders: Vec<std::path::PathBuf>) -> Result<impl Future<Output = ()> + use<>> {
+        let mut doomed = Vec::new();
+        for folder in folders.into_iter().filter(|folder| folder.exists()) {
+            let trashed = self.places.trash().join(random_generation()?.as_str());
+            fs::rename(&folder, &trashed).with_context(|| format!("cannot remove {}", folder.display()))?;
+            doomed.push(trashed);
+        }
+        let deleting = tokio::task::spawn_blocking(move || doomed.iter().for_each(|folder| delete(folder)));
+        Ok(async { drop(deleting.await) })
+    }
+
+    /// Deletes the records and logs of ended seats. Logs go first, since they make room for the rest.
+    fn forget(&self, records: &[Record]) -> Result<impl Future<Output = ()> + use<>> {
+        let logs = records.iter().map(|record| self.places.log(&record.seat.id()));
+        let deleted = self.discard(logs.filter(|log| !delete_log(log)).collect())?;
+        self.seats
+            .ledger
+            .together(|| records.iter().try_for_each(|record| self.seats.ledger.delete(&record.seat.generation)))?;
+        records.iter().for_each(|record| self.seats.retire(&record.seat.generation));
+        self.seats.unsynced.notify_one();
+        Ok(deleted)
+    }
+
+    /// Deletes everything kept for the name of an ended seat.
+    pub(super) async fn remove(&self, seat: &Seat) -> Result<()> {
+        let generations = self.seats.ledger.generations(seat.owner_uid, &seat.name)?;
+        let home = self.discard(vec![self.places.home(seat.owner_uid, &seat.name)])?;
+        let logs = self.forget(&generations);
+        home.await;
+        // A full disk may have refused the ledger's part until now.
+        logs.or_else(|_| self.forget(&generations))?.await;
+        Ok(())
+    }
+
+    async fn expire(&self) -> Result<()> {
+        let history = self.settings.current()?.history.clone();
+        let cutoff = Timestamp::now().checked_sub(history.keep.0).unwrap_or(Timestamp::MIN);
+        for record in self.seats.ledger.expired(cutoff, history.max_seats)? {
+            let seat = &record.seat;
+            let home = self.places.home(seat.owner_uid, &seat.name);
+            let is_newest = || {
+                Ok(self
+                    .seats
+                    .newest(seat.owner_uid, &seat.name)?
+                    .is_some_and(|newest| newest.seat.generation == seat.generation))
+            };
+            // A record stays for as long as its home may hold work, since it is what remembers that.
+            let looked_at = home.clone();
+            if record.home_was_workplace && is_newest()? && unblock(move || holds_files(&looked_at)).await {
+                continue;
+            }
+            let home = self.discard(if is_newest()? { vec![home] } else { Vec::new() })?;
+            let log = self.forget(&[record])?;
+            tokio::join!(home, log);
+        }
+        Ok(())
+    }
+
+    pub(super) async fn keep_house(&self) {
+        let leftovers: Vec<_> =
+            fs::read_dir(self.places.trash()).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        unblock(move || leftovers.iter().for_each(|folder| delete(folder))).await;
+        loop {
+            if let Err(error) = self.expire().await {
+                tracing::warn!("cannot expire history: {error}");
+            }
+            let _ = tokio::time::timeout(ROUND_EVERY, self.janitor.due.notified()).await;
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! What each method does.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Authority;
+use super::access::Caller;
+use super::launch::Launched;
+use super::ledger::Record;
+use super::seats::Live;
+use crate::model::{Code, Error, Generation, Name, Result, Seat, Span, State, word};
+use crate::protocol::api::{Exact, Launch, Request};
+use crate::protocol::keeper;
+
+const PAUSE_DEADLINE: Duration = Duration::from_secs(10);
+const LONGEST_GRACE: Span = Span::seconds(86_400);
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Answer {
+    Seat(Box<Seat>),
+    Seats(Vec<Seat>),
+    Cleared(Vec<String>),
+}
+
+impl From<Seat> for Answer {
+    fn from(seat: Seat) -> Self {
+        Self::Seat(seat.into())
+    }
+}
+
+pub fn stale(newest: &Seat, asked: &Generation) -> Error {
+    let age = Span::seconds(Timestamp::now().duration_since(newest.created_at).as_secs().unsigned_abs());
+    Error::new(
+        Code::StaleGeneration,
+        format!("seat \"{}\" is now generation {}, not {asked}", newest.name, newest.generation),
+    )
+    .hint(format!("it was launched {age} ago; see `seat status {}`", newest.name))
+}
+
+fn wrong_state(seat: &Seat, wanted: &str) -> Error {
+    Error::new(Code::WrongState, format!("{} is {}, so it cannot be {wanted}", seat.handle, word(seat.state)))
+}
+
+impl Authority {
+    /// Any generation that the caller may read.
+    fn find(&self, caller: &Caller, name: &Name, generation: Option<&Generation>) -> Result<Record> {
+        if let Some(generation) = generation
+            && let Some(record) = self.seats.by_generation(generation)?
+            && record.seat.name == *name
+            && (record.seat.owner_uid == caller.owner || caller.is_root())
+        {
+            return Ok(record);
+        }
+        match (self.seats.newest(caller.owner, name)?, generation) {
+            (Some(newest), Some(asked)) => Err(stale(&newest.seat, asked)),
+            (Some(newest), None) => Ok(newest),
+            (None, _) => {
+                Err(Error::new(Code::NoSuchSeat, format!("there is no seat \"{name}\"")).hint(if caller.is_root() {
+                    "see `seat list --all`; name another owner's seat by its handle, or with --owner"
+                } else {
+                    "see `seat list --all`"
+                }))
+            }
+        }
+    }
+
+    /// A generation that the caller may act on: one that has not been replaced.
+    fn find_current(&self, caller: &Caller, Exact { name, generation }: &Exact) -> Result<Record> {
+        let record = self.find(caller, name, Some(generation))?;
+        if record.seat.state.has_ended()
+            && let Some(newest) = self.seats.newest(record.seat.owner_uid, name)?
+            && newest.seat.generation != *generation
+        {
+            return Err(stale(&newest.seat, generation));
+        }
+        Ok(record)
+    }
+
+    /// The seat, once it is as `wanted` or has ended.
+    async fn once(&self, seat: Seat, wanted: impl Fn(&Seat) -> bool) -> Seat {
+        match self.seats.live(&seat.generation) {
+            Some(live) => live.until(wanted).await,
+            None => seat,
+        }
+    }
+
+    async fn once_started(&self, seat: Seat) -> Seat {
+        self.once(seat, |seat| seat.state != State::Starting).await
+    }
+
+    pub(super) async fn stop(&self, live: &Live, grace: Option<Span>) -> Seat {
+        let grace = grace.unwrap_or_else(|| self.settings.last_good().unwrap_or_default().stop.grace);
+        // The send fails only when the seat has ended.
+        let _ = live.orders.send(keeper::Request::Stop { grace: Some(grace.min(LONGEST_GRACE)) }).await;
+        live.ended().await
+    }
+
+    async fn set_paused(&self, seat: Seat, paused: bool) -> Result<Seat> {
+        let (order, wanted, verb) = if paused {
+            (keeper::Request::Pause, State::Paused, "paused")
+        } else {
+            (keeper::Request::Resume, State::Running, "resumed")
+        };
+        let Some(live) = self.seats.live(&seat.generation) else { return Err(wrong_state(&seat, verb)) };
+        let obeyed = async {
+            let _ = live.orders.send(order).await;
+            live.until(|seat| seat.state == wanted || seat.state == State::Stopping).await
+        };
+        match tokio::time::timeout(PAUSE_DEADLINE, obeyed).await {
+            Ok(seat) if seat.state == wanted => Ok(seat),
+            Ok(seat) => Err(wrong_state(&seat, verb)),
+            Err(_) => Err(keeper::unreachable(&seat, &std::io::ErrorKind::TimedOut.into())),
+        }
+    }
+
+    /// `early` is given the seat as soon as a client can attach to it.
+    async fn launch_and_report(
+        self: &Rc<Self>,
+        caller: &Caller,
+        owner: u32,
+        request: Launch,
+        early: impl AsyncFnOnce(Answer),
+    ) -> Result<Seat> {
+        let attach = request.attach;
+        let seat = match self.launch(caller, owner, request).await? {
+            Launched::Earlier(seat) => self.once_started(*seat).await,
+            Launched::New(live) => {
+                let seat = live.until(|seat| seat.socket.is_some()).await;
+                if attach && seat.state == State::Starting {
+                    early(seat.into()).await;
+                }
+                live.until(|seat| seat.state != State::Starting).await
+            }
+        };
+        match &seat.error {
+            Some(error) if seat.state == State::Failed => Err(error.clone()),
+            _ => Ok(seat),
+        }
+    }
+
+    fn list(&self, caller: &Caller, all: bool) -> Result<Vec<Seat>> {
+        let owner = Some(caller.owner).filter(|_| caller.named_owner || !caller.is_root());
+        if all {
+            return Ok(self
+                .seats
+                .ledger
+                .all(owner)?
+                .into_iter()
+                .map(|record| self.seats.freshen(record).seat)
+                .collect());
+        }
+        let living = self.seats.living(|id| owner.is_none_or(|owner| id.owner == owner));
+        let mut seats: Vec<_> = living.iter().map(|live| live.seat()).collect();
+        seats.sort_by_key(|seat| seat.created_at);
+        Ok(seats)
+    }
+
+    fn with_usage(&self, mut seat: Seat) -> Seat {
+        if let Some(cgroup) =
+            seat.cgroup.as_ref().filter(|_| !seat.state.has_ended()).and_then(|name| self.scopes.cgroup_named(name))
+        {
+            seat.usage = cgroup.usage();
+        }
+        seat
+    }
+
+    pub(super) async fn answer(
+        self: &Rc<Self>,
+        caller: &Caller,
+        request: Request,
+        early: impl AsyncFnOnce(Answer),
+    ) -> Result<Answer> {
+        let seat = match request {
+            Request::Launch(launch) => self.launch_and_report(caller, caller.owner, *launch, early).await?,
+            Request::Restart(restart) => {
+                let Record { seat, spec, .. } =
+                    self.find_current(caller, &Exact { name: restart.name, generation: restart.generation })?;
+                let (name, replace) = (Some(seat.name), Some(seat.generation));
+                let launch = Launch { spec, environment: restart.environment, name, replace, key: None, attach: false };
+                self.launch_and_report(caller, seat.owner_uid, launch, early).await?
+            }
+            Request::Status(lookup) => {
+                self.with_usage(self.find(caller, &lookup.name, lookup.generation.as_ref())?.seat)
+            }
+            Request::Locate(exact) => self.once_started(self.find_current(caller, &exact)?.seat).await,
+            Request::List(list) => return self.list(caller, list.all).map(Answer::Seats),
+            Request::Wait(lookup) => {
+                self.once(self.find(caller, &lookup.name, lookup.generation.as_ref())?.seat, |_| false).await
+            }
+            Request::Stop(stop) => {
+                let seat = self.find_current(caller, &Exact { name: stop.name, generation: stop.generation })?.seat;
+                match self.seats.live(&seat.generation) {
+                    Some(live) => self.stop(&live, stop.grace).await,
+                    None => seat,
+                }
+            }
+            Request::Pause(exact) => self.set_paused(self.find_current(caller, &exact)?.seat, true).await?,
+            Request::Resume(exact) => self.set_paused(self.find_current(caller, &exact)?.seat, false).await?,
+            Request::Remove(exact) => {
+                let seat = self.find_current(caller, &exact)?.seat;
+                if !seat.state.has_ended() {
+                    return Err(wrong_state(&seat, "removed").hint(format!("first `seat stop {}`", seat.handle)));
+                }
+                self.remove(&seat).await?;
+                seat
+            }
+            Request::Clear(clear) => return self.clear_residue(caller.owner, &clear.name).await.map(Answer::Cleared),
+        };
+        Ok(seat.into())
+    }
+}

@@ -1,0 +1,110 @@
+//! The seats that an authority knows: the living in memory, and all of them in the ledger.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use tokio::sync::{Notify, mpsc, watch};
+
+use super::ledger::{Ledger, Record};
+use crate::model::{Context, Generation, Name, Result, Seat, SeatId};
+use crate::protocol::keeper::Request;
+
+const WAITING_ORDERS: usize = 32;
+
+pub fn random_generation() -> Result<Generation> {
+    let mut bytes = [0; 8];
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty()).context("cannot get random bytes")?;
+    Ok(Generation::from_random(bytes))
+}
+
+/// A seat that has not ended, or whose end the ledger has not taken yet.
+pub struct Live {
+    pub id: SeatId,
+    record: watch::Sender<Record>,
+    /// To the task that supervises the seat.
+    pub orders: mpsc::Sender<Request>,
+}
+
+impl Live {
+    pub fn record(&self) -> Record {
+        self.record.borrow().clone()
+    }
+
+    pub fn seat(&self) -> Seat {
+        self.record.borrow().seat.clone()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.record.borrow().seat.state.has_ended()
+    }
+
+    pub fn change(&self, change: impl FnOnce(&mut Seat)) {
+        self.change_record(|record| change(&mut record.seat));
+    }
+
+    pub fn change_record(&self, change: impl FnOnce(&mut Record)) {
+        self.record.send_modify(change);
+    }
+
+    /// The seat, once it is as `wanted` or has ended.
+    pub async fn until(&self, wanted: impl Fn(&Seat) -> bool) -> Seat {
+        let _ = self.record.subscribe().wait_for(|record| record.seat.state.has_ended() || wanted(&record.seat)).await;
+        self.seat()
+    }
+
+    pub async fn ended(&self) -> Seat {
+        self.until(|_| false).await
+    }
+}
+
+pub struct Seats {
+    pub ledger: Ledger,
+    /// Told whenever the ledger has something that a power cut would lose.
+    pub unsynced: Notify,
+    live: RefCell<HashMap<Generation, Rc<Live>>>,
+}
+
+impl Seats {
+    pub fn new(ledger: Ledger) -> Self {
+        Self { ledger, unsynced: Notify::new(), live: RefCell::default() }
+    }
+
+    pub fn add(&self, record: Record) -> (Rc<Live>, mpsc::Receiver<Request>) {
+        let (orders, received) = mpsc::channel(WAITING_ORDERS);
+        let live = Rc::new(Live { id: record.seat.id(), record: watch::Sender::new(record), orders });
+        self.live.borrow_mut().insert(live.id.generation.clone(), live.clone());
+        (live, received)
+    }
+
+    pub fn save(&self, live: &Live) -> Result<()> {
+        self.unsynced.notify_one();
+        self.ledger.save(&live.record.borrow())
+    }
+
+    /// Leaves the seat to the ledger.
+    pub fn retire(&self, generation: &Generation) {
+        self.live.borrow_mut().remove(generation);
+    }
+
+    pub fn live(&self, generation: &Generation) -> Option<Rc<Live>> {
+        self.live.borrow().get(generation).cloned()
+    }
+
+    pub fn living(&self, wanted: impl Fn(&SeatId) -> bool) -> Vec<Rc<Live>> {
+        self.live.borrow().values().filter(|live| wanted(&live.id) && !live.has_ended()).cloned().collect()
+    }
+
+    /// The ledger may lag behind memory, never the other way.
+    pub fn freshen(&self, record: Record) -> Record {
+        self.live(&record.seat.generation).map_or(record, |live| live.record())
+    }
+
+    pub fn by_generation(&self, generation: &Generation) -> Result<Option<Record>> {
+        self.live(generation).map_or_else(|| self.ledger.by_generation(generation), |live| Ok(Some(live.record())))
+    }
+
+    pub fn newest(&self, owner: u32, name: &Name) -> Result<Option<Record>> {
+        Ok(self.ledger.newest(owner, name)?.map(|record| self.freshen(record)))
+    }
+}

@@ -1,0 +1,93 @@
+//! Which of the caller's variables a seat gets.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+use crate::model::{Code, Error, OsText, Result, Variable};
+
+/// Variables that say how to behave and where tools are, and that hold no secret.
+const ALLOWED: &[&str] = &[
+    "CLICOLOR",
+    "COLORFGBG",
+    "COLORTERM",
+    "EDITOR",
+    "GIT_AUTHOR_EMAIL",
+    "GIT_AUTHOR_NAME",
+    "GIT_COMMITTER_EMAIL",
+    "GIT_COMMITTER_NAME",
+    "GOROOT",
+    "JAVA_HOME",
+    "LANG",
+    "LANGUAGE",
+    "LC_ADDRESS",
+    "LC_ALL",
+    "LC_COLLATE",
+    "LC_CTYPE",
+    "LC_IDENTIFICATION",
+    "LC_MEASUREMENT",
+    "LC_MESSAGES",
+    "LC_MONETARY",
+    "LC_NAME",
+    "LC_NUMERIC",
+    "LC_PAPER",
+    "LC_TELEPHONE",
+    "LC_TIME",
+    "NO_COLOR",
+    "PAGER",
+    "PATH",
+    "PYENV_ROOT",
+    "RUSTUP_HOME",
+    "SHELL",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+    "TERM",
+    "TERM_PROGRAM",
+    "TERM_PROGRAM_VERSION",
+    "TZ",
+    "VIRTUAL_ENV",
+    "VISUAL",
+];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Pass a variable, with this value or else the one that it has here
+    #[arg(short, long = "env", value_name = "NAME[=VALUE]")]
+    env: Vec<OsString>,
+}
+
+pub fn is_allowed(name: &OsText) -> bool {
+    ALLOWED.iter().any(|allowed| name.as_os_str() == *allowed)
+}
+
+pub fn inherited(name: &OsStr) -> Option<Variable> {
+    env::var_os(name).map(|value| Variable::new(name, value))
+}
+
+fn parse(text: &OsStr) -> Option<Variable> {
+    match text.as_bytes().iter().position(|&byte| byte == b'=') {
+        Some(at) => Some(Variable::new(
+            OsStr::from_bytes(&text.as_bytes()[..at]),
+            OsStr::from_bytes(&text.as_bytes()[at + 1..]),
+        )),
+        None => inherited(text),
+    }
+}
+
+impl Args {
+    /// The allowed variables, then those in the owner's settings, then those given. Later ones win.
+    pub fn collect(&self, from_settings: &[String], for_another: bool) -> Result<Vec<Variable>> {
+        // sudo has replaced the shell with root's.
+        let allowed = ALLOWED.iter().filter(|name| !(for_another && **name == "SHELL"));
+        let mut environment: Vec<_> = allowed.filter_map(|name| inherited(name.as_ref())).collect();
+        environment.extend(from_settings.iter().filter_map(|text| parse(text.as_ref())));
+        for text in &self.env {
+            let unset = || {
+                Error::new(Code::Usage, format!("--env {0}: {0} is not set", OsText::from(text)))
+                    .hint("export it, or write NAME=VALUE")
+            };
+            environment.push(parse(text).ok_or_else(unset)?);
+        }
+        Ok(environment)
+    }
+}

@@ -1,0 +1,119 @@
+//! `seat launch`.
+
+use std::env;
+use std::ffi::OsString;
+use std::io::{IsTerminal, stdin, stdout};
+use std::path::{Path, PathBuf};
+
+use super::relay::{self, Relay};
+use super::session::Session;
+use super::{environment, output};
+use crate::config::Settings;
+use crate::model::{
+    Code, Confine, Context, Error, Generation, LimitRequest, MountRequest, Name, OsText, Result, Seat, Size, Spec, word,
+};
+use crate::protocol::api::{Launch, Lookup, OneSeat, Request};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Return once the command runs, and print the seat's handle
+    #[arg(short, long)]
+    detach: bool,
+    /// The seat's name; its private home is kept under it [default: made from the command]
+    #[arg(short, long)]
+    name: Option<Name>,
+    /// Replace the seat called NAME, but only if this is still its generation
+    #[arg(long, value_name = "G", requires = "name")]
+    generation: Option<Generation>,
+    /// The same key again gives the same seat, not a second one
+    #[arg(long)]
+    key: Option<String>,
+    /// Run in this folder, and share it, or its whole git checkout, as the workspace
+    #[arg(short = 'C', value_name = "DIR")]
+    directory: Option<PathBuf>,
+    /// Also show this path, read-only unless it ends in :rw
+    #[arg(short, long, value_name = "PATH[:rw]")]
+    mount: Vec<OsString>,
+    #[command(flatten)]
+    environment: environment::Args,
+    /// How far to confine the seat [default: the strongest that the authority has]
+    #[arg(long, value_name = "LEVEL")]
+    confine: Option<Confine>,
+    #[command(flatten)]
+    limits: LimitRequest,
+    /// The program and its arguments [default: your shell]
+    #[arg(trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+fn absolute(path: &Path) -> Result<OsText> {
+    let made = std::path::absolute(path).with_context(|| format!("cannot find \"{}\"", OsText::from(path)));
+    made.map(OsText::from).map_err(|error| error.code(Code::BadPath).hint("has the current folder been deleted?"))
+}
+
+fn mounts(given: &[OsString], settings: &Settings, home: Option<&Path>) -> Result<Vec<MountRequest>> {
+    let texts = settings.launch.mounts.iter().map(OsString::from).chain(given.iter().cloned());
+    let resolve = |MountRequest { path, writable }| {
+        let in_home = home.zip(path.as_path().strip_prefix("~").ok()).map(|(home, rest)| home.join(rest));
+        Ok(MountRequest { path: absolute(in_home.as_deref().unwrap_or(path.as_path()))?, writable })
+    };
+    texts.map(|text| resolve(MountRequest::parse(&text))).collect()
+}
+
+fn own_umask() -> u32 {
+    let mask = rustix::process::umask(0o077.into());
+    rustix::process::umask(mask);
+    mask.bits()
+}
+
+/// Says what the owner should know about a seat that has just been set up.
+pub fn say_notes(seat: &Seat) {
+    seat.notes.iter().for_each(output::say);
+    if !seat.limits.unenforced.is_empty() {
+        let limits: Vec<_> = seat.limits.unenforced.iter().map(word).collect();
+        output::say(format_args!("this host cannot enforce the default limit on {}", limits.join(" or ")));
+    }
+}
+
+pub fn run(session: &mut Session, args: Args) -> Result<u8> {
+    if session.json && !args.detach {
+        return Err(Error::new(Code::Usage, "--json needs --detach, since an attached seat's output is its own"));
+    }
+    let settings = session.settings()?;
+    let home = env::var_os("HOME").map(PathBuf::from).filter(|home| home.is_absolute() && !session.for_another);
+    let has_terminal = args.detach || (stdin().is_terminal() && stdout().is_terminal());
+    let spec = Spec {
+        command: args.command.iter().map(OsText::from).collect(),
+        directory: absolute(args.directory.as_deref().unwrap_or(".".as_ref()))?,
+        terminal: has_terminal.then(|| relay::terminal_size().unwrap_or(Size::DEFAULT)),
+        confine: args.confine,
+        mounts: mounts(&args.mount, &settings, home.as_deref())?,
+        home: home.map(OsText::from),
+        limits: args.limits,
+        umask: Some(own_umask()),
+    };
+    spec.validate()?;
+    let environment = args.environment.collect(&settings.launch.env, session.for_another)?;
+    let replace = match (args.generation, &args.name) {
+        (Some(generation), Some(name)) if generation.as_str() == "current" => {
+            match session.client.seat(&Request::Status(Lookup { name: name.clone(), generation: None })) {
+                Err(error) if error.code == Code::NoSuchSeat => None,
+                found => Some(found?.generation),
+            }
+        }
+        (generation, _) => generation,
+    };
+
+    let launch = Launch { spec, environment, name: args.name, replace, key: args.key, attach: !args.detach };
+    let reply = session.client.call::<OneSeat>(&Request::Launch(launch.into()))?;
+    let seat = reply.parameters.seat;
+    say_notes(&seat);
+    if args.detach {
+        return session.report(&seat, &seat.handle);
+    }
+    relay::run(
+        session,
+        seat,
+        &Relay { launching: reply.continues, read_only: false, detach_key: settings.attach.detach_key },
+    )
+}

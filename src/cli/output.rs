@@ -1,0 +1,121 @@
+//! Results go to standard output, and all else to standard error.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::model::{Context, Error, Exit, OsText, Reason, Result, Seat, Span, printable, word};
+
+/// A reader that has left, as `head` does, is not an error.
+pub fn written(outcome: io::Result<()>) -> Result<()> {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.context("cannot write the output"),
+    }
+}
+
+pub fn line(text: impl Display) -> Result<()> {
+    written(io::stdout().write_all(format!("{text}\n").as_bytes()))
+}
+
+/// JSON may leave DEL and the C1 controls bare, and terminals act on those.
+pub fn json(value: &impl Serialize) -> Result<()> {
+    let text = serde_json::to_string(value).context("cannot write JSON")?;
+    let mut safe = String::with_capacity(text.len());
+    let mut rest = &text[..];
+    while let Some((at, control)) = rest.char_indices().find(|(_, character)| character.is_control()) {
+        safe += &format!("{}\\u{:04x}", &rest[..at], u32::from(control));
+        rest = &rest[at + control.len_utf8()..];
+    }
+    line(safe + rest)
+}
+
+/// Tells the person something that is not a result.
+pub fn say(text: impl Display) {
+    let _ = io::stderr().write_all(format!("seat: {}\n", printable(&text.to_string())).as_bytes());
+}
+
+/// Returns the status to exit with.
+pub fn error(error: &Error, as_json: bool) -> u8 {
+    if as_json {
+        let _ = json(&serde_json::json!({ "error": error }));
+    } else {
+        let hint = error.hint.as_ref().map(|hint| format!("  hint: {}\n", printable(hint))).unwrap_or_default();
+        let _ = io::stderr().write_all(format!("error: {}\n{hint}", printable(&error.message)).as_bytes());
+    }
+    error.code.exit_status()
+}
+
+/// The time from `start` to `end` or now, to the second.
+pub fn elapsed(start: Timestamp, end: Option<Timestamp>) -> Span {
+    Span::seconds(end.unwrap_or_else(Timestamp::now).duration_since(start).as_secs().max(0).unsigned_abs())
+}
+
+/// A command as a person would type it.
+pub fn command(words: &[OsText]) -> String {
+    let quoted = |word: &OsText| match word.to_string() {
+        plain if !plain.is_empty() && plain.chars().all(|c| c.is_alphanumeric() || "-_./=:@%+,".contains(c)) => plain,
+        other => format!("'{}'", other.replace('\'', "'\\''")),
+    };
+    if words.is_empty() { "(shell)".to_owned() } else { words.iter().map(quoted).collect::<Vec<_>>().join(" ") }
+}
+
+pub fn exit(exit: Exit) -> String {
+    let how = match (exit.code, exit.signal) {
+        (Some(code), _) => format!("status {code}"),
+        (_, signal) => {
+            let number = i32::from(signal.unwrap_or(0));
+            nix::sys::signal::Signal::try_from(number)
+                .map_or_else(|_| format!("signal {number}"), |signal| signal.to_string())
+        }
+    };
+    if matches!(exit.reason, Reason::Exited | Reason::Signaled) { how } else { format!("{how}, {}", word(exit.reason)) }
+}
+
+/// The state, with the exit if there is one.
+pub fn state(seat: &Seat) -> String {
+    word(seat.state) + &seat.exit.map(|ended| format!(" ({})", exit(ended))).unwrap_or_default()
+}
+
+/// What the owner should not miss about a seat's run.
+pub fn warnings(seat: &Seat) -> Vec<String> {
+    let hits = &seat.usage.limit_hits;
+    let count =
+        |count: Option<u64>, what: &str| count.filter(|&count| count > 0).map(|count| format!("{what}: {count}"));
+    let git = (!seat.git_settings_changed.is_empty()).then(|| {
+        format!(
+            "git settings that can run a program were changed; check them before you run git there: {}",
+            seat.git_settings_changed.join(", ")
+        )
+    });
+    [
+        count(hits.memory, "processes killed at the memory limit"),
+        count(hits.tasks, "forks refused at the tasks limit"),
+        count(Some(seat.log_dropped_bytes), "bytes left out of the log because its disk was full"),
+        git,
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+}
+
+pub fn say_warnings(seat: &Seat) {
+    warnings(seat).iter().for_each(|warning| say(format_args!("{}: {warning}", seat.handle)));
+}
+
+/// Says what should be said of an ended seat, and returns the status that stands for its end.
+pub fn exit_status(seat: &Seat) -> Result<u8> {
+    say_warnings(seat);
+    match (seat.exit, &seat.error) {
+        (Some(ended), _) => {
+            if !matches!(ended.reason, Reason::Exited | Reason::Signaled) {
+                say(format_args!("{} ended ({})", seat.handle, exit(ended)));
+            }
+            Ok(ended.status())
+        }
+        (None, Some(error)) => Err(error.clone()),
+        (None, None) => Err(Error::new(crate::model::Code::WrongState, format!("{} has not ended", seat.handle))),
+    }
+}

@@ -1,0 +1,38 @@
+//! `seat restart`.
+
+use super::session::{Acting, Session};
+use super::{environment, launch, output};
+use crate::model::Result;
+use crate::protocol::api::{Request, Restart};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    seat: Acting,
+    #[command(flatten)]
+    environment: environment::Args,
+}
+
+pub fn run(session: &mut Session, args: &Args) -> Result<u8> {
+    let mut environment = args.environment.collect(&session.settings()?.launch.env, session.for_another)?;
+    let exact = session.bind(&args.seat)?;
+    let old = session.client.seat(&Request::Locate(exact.clone()))?;
+    // Values are never stored, so they come from the caller again.
+    for name in old.environment.iter().filter(|name| !environment::is_allowed(name)) {
+        if !environment.iter().any(|variable| variable.name == *name) {
+            match environment::inherited(name.as_os_str()) {
+                Some(variable) => environment.push(variable),
+                None => output::say(format_args!(
+                    "{name} is not set here, so the new seat goes without it; `--env {name}=VALUE` passes it"
+                )),
+            }
+        }
+    }
+    let seat = session.client.seat(&Request::Restart(Restart {
+        name: exact.name,
+        generation: exact.generation,
+        environment,
+    }))?;
+    launch::say_notes(&seat);
+    session.report(&seat, &seat.handle)
+}

@@ -1,0 +1,120 @@
+//! What every command has: the authority, the owner's settings, and a way to name a seat.
+
+use std::env;
+use std::io::{IsTerminal, stderr, stdin, stdout};
+
+use super::{discover, output};
+use crate::config::{Settings, owner_settings_file};
+use crate::model::{Code, Error, Generation, Result, Seat, Target};
+use crate::protocol::Client;
+use crate::protocol::api::{Exact, Lookup, Request};
+
+const CURRENT: &str = "current";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options for every command")]
+pub struct Global {
+    /// Print results and errors as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Act for this user (root only) [default: you, or the user behind sudo]
+    #[arg(long, global = true, value_name = "USER")]
+    owner: Option<String>,
+}
+
+/// The seat that a command acts on.
+#[derive(clap::Args)]
+pub struct Acting {
+    /// A handle; or a name, at a terminal or with --generation
+    pub seat: Target,
+    /// Act only if this is the seat's generation; `current` takes whichever is
+    #[arg(long, value_name = "G")]
+    pub generation: Option<Generation>,
+}
+
+/// The seat that a command reads about.
+#[derive(clap::Args)]
+pub struct Reading {
+    /// A handle, or a name for its newest generation
+    seat: Target,
+    /// The generation, if SEAT is a name
+    #[arg(long, value_name = "G")]
+    generation: Option<Generation>,
+}
+
+/// The generation in a handle or an option, where they do not contradict each other.
+fn named_generation(seat: &Target, option: Option<&Generation>) -> Result<Option<Generation>> {
+    match (seat.generation.as_ref(), option.filter(|option| option.as_str() != CURRENT)) {
+        (Some(one), Some(other)) if one != other => {
+            Err(Error::new(Code::Usage, format!("the handle says generation {one}, and --generation says {other}")))
+        }
+        (one, other) => Ok(one.or(other).filter(|named| named.as_str() != CURRENT).cloned()),
+    }
+}
+
+impl Reading {
+    pub fn lookup(self) -> Result<Lookup> {
+        Ok(Lookup { generation: named_generation(&self.seat, self.generation.as_ref())?, name: self.seat.name })
+    }
+}
+
+impl Acting {
+    pub fn names_no_generation(&self) -> bool {
+        self.seat.generation.is_none() && self.generation.is_none()
+    }
+}
+
+pub struct Session {
+    pub client: Client,
+    pub json: bool,
+    /// Whether root is acting for someone else, whose home and settings are not this process's.
+    pub for_another: bool,
+}
+
+impl Session {
+    pub fn new(Global { json, owner }: Global) -> Result<Self> {
+        if env::var_os("SEAT_HANDLE").is_some() {
+            return Err(
+                Error::new(Code::InsideSeat, "a seat cannot launch or control seats").hint("run this outside the seat")
+            );
+        }
+        let is_root = rustix::process::geteuid().is_root();
+        let behind_sudo =
+            env::var("SUDO_UID").ok().and_then(|uid| uid.parse::<u32>().ok()).filter(|&uid| is_root && uid != 0);
+        let owner = owner.or(behind_sudo.map(|uid| uid.to_string()));
+        let for_another = is_root && owner.as_ref().is_some_and(|owner| owner != "root" && owner != "0");
+        Ok(Self { client: Client::new(owner, Box::new(move || discover::connect(behind_sudo))), json, for_another })
+    }
+
+    pub fn settings(&self) -> Result<Settings> {
+        owner_settings_file()
+            .filter(|_| !self.for_another)
+            .map_or_else(|| Ok(Settings::default()), |file| Settings::load(&file))
+    }
+
+    /// Settles which generation a command acts on. A script must say, so that it cannot hit a
+    /// seat that has replaced the one it meant.
+    pub fn bind(&mut self, acting: &Acting) -> Result<Exact> {
+        let name = acting.seat.name.clone();
+        if let Some(generation) = named_generation(&acting.seat, acting.generation.as_ref())? {
+            return Ok(Exact { name, generation });
+        }
+        let seat = self.client.seat(&Request::Status(Lookup { name, generation: None }))?;
+        if acting.names_no_generation() {
+            if !stderr().is_terminal() || !(stdin().is_terminal() || stdout().is_terminal()) {
+                return Err(Error::new(
+                    Code::GenerationRequired,
+                    format!("a script must say which generation of \"{}\" it means", seat.name),
+                )
+                .hint(format!("give the handle, {}, or add `--generation {CURRENT}`", seat.handle)));
+            }
+            output::say(format_args!("{} is {}", seat.name, seat.handle));
+        }
+        Ok(Exact { name: seat.name, generation: seat.generation })
+    }
+
+    /// Prints the seat as JSON if that was asked for, and `plain` if not.
+    pub fn report(&self, seat: &Seat, plain: impl std::fmt::Display) -> Result<u8> {
+        if self.json { output::json(seat) } else { output::line(plain) }.map(|()| 0)
+    }
+}

@@ -1,0 +1,62 @@
+//! `seat wait`.
+
+use std::io;
+use std::time::Instant;
+
+use super::output;
+use super::session::{Reading, Session};
+use crate::model::{Code, Error, Result, Seat, Span, State};
+use crate::protocol::api::{Exact, Lookup, Request};
+use crate::protocol::keeper::{self, Event};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    seat: Reading,
+    /// Give up after this long, with status 124; the seat goes on
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<Span>,
+}
+
+/// The seat, once its start has succeeded or failed.
+pub fn once_started(session: &mut Session, lookup: Lookup) -> Result<Seat> {
+    let seat = session.client.seat(&Request::Status(lookup))?;
+    if seat.state != State::Starting {
+        return Ok(seat);
+    }
+    session.client.seat(&Request::Locate(Exact { name: seat.name, generation: seat.generation }))
+}
+
+/// Asks the authority how a seat ended, when its keeper cannot say.
+pub fn until_ended(session: &mut Session, seat: &Seat) -> Result<Seat> {
+    session.client.hang_up();
+    session.client.seat(&Request::Wait(Lookup::of(seat)))
+}
+
+pub fn run(session: &mut Session, args: Args) -> Result<u8> {
+    let deadline = args.timeout.and_then(|timeout| Instant::now().checked_add(timeout.0));
+    let mut seat = once_started(session, args.seat.lookup()?)?;
+    // Waiting at the keeper is not disturbed by a restart of the authority.
+    session.client.hang_up();
+    let told = keeper::connect(&seat).and_then(|mut wire| {
+        loop {
+            if let Event::Ended(receipt) = wire.await_message(deadline)? {
+                return Ok(receipt);
+            }
+        }
+    });
+    match told {
+        Ok(receipt) => seat.apply(receipt),
+        Err(error) if error.kind() == io::ErrorKind::TimedOut => {
+            return Err(Error::new(Code::Timeout, format!("{} has not ended yet", seat.handle)));
+        }
+        Err(_) if seat.state.has_ended() => {}
+        Err(_) => seat = until_ended(session, &seat)?,
+    }
+    let status = output::exit_status(&seat);
+    if session.json {
+        output::json(&seat)?;
+        return Ok(status.unwrap_or_else(|error| error.code.exit_status()));
+    }
+    status
+}

@@ -1,0 +1,122 @@
+//! The folders of an authority.
+
+use std::env;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Code, Error, Name, OsText, Result, SeatId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    /// Installed, as root, for every user that the settings admit.
+    System,
+    /// Started by root's first command, for root and the user behind sudo.
+    OnDemand,
+    /// Run by one user, for that user.
+    User,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Places {
+    runtime: OsText,
+    state: OsText,
+    settings: OsText,
+}
+
+/// `$variable` if it is absolute, as the XDG specification has it, or else `in_home`.
+fn xdg_folder(variable: &str, in_home: &str) -> Option<PathBuf> {
+    let candidates = [env::var_os(variable).map(PathBuf::from), env::home_dir().map(|home| home.join(in_home))];
+    candidates.into_iter().flatten().find(|path| path.is_absolute())
+}
+
+pub fn owner_settings_file() -> Option<PathBuf> {
+    Some(xdg_folder("XDG_CONFIG_HOME", ".config")?.join("seat/config.toml"))
+}
+
+impl Places {
+    pub fn system() -> Self {
+        Self { runtime: "/run/seat".into(), state: "/var/lib/seat".into(), settings: "/etc/seat/config.toml".into() }
+    }
+
+    pub fn user() -> Result<Self> {
+        let homeless = || Error::new(Code::BadPath, "you have no home folder").hint("set HOME to an absolute path");
+        let state = xdg_folder("XDG_STATE_HOME", ".local/state").ok_or_else(homeless)?.join("seat");
+        // A login, a cron job and `su` disagree about the runtime folder, and logging out deletes
+        // it. Beside the state, all of them find the same authority.
+        Ok(Self {
+            runtime: state.join("run").into(),
+            state: state.into(),
+            settings: owner_settings_file().ok_or_else(homeless)?.into(),
+        })
+    }
+
+    pub fn settings(&self) -> PathBuf {
+        self.settings.as_path().to_owned()
+    }
+
+    pub fn runtime(&self) -> PathBuf {
+        self.runtime.as_path().to_owned()
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.runtime().join("authority.sock")
+    }
+
+    /// Held by the authority for as long as it lives.
+    pub fn lock(&self) -> PathBuf {
+        self.runtime().join("queue.lock")
+    }
+
+    pub fn keeper_sockets(&self) -> PathBuf {
+        self.runtime().join("seats")
+    }
+
+    pub fn keeper_socket(&self, id: &SeatId) -> PathBuf {
+        self.keeper_sockets().join(id.socket())
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.state.as_path().to_owned()
+    }
+
+    pub fn ledger(&self) -> PathBuf {
+        self.state().join("ledger.sqlite")
+    }
+
+    /// Where an authority with no journal logs.
+    pub fn authority_log(&self) -> PathBuf {
+        self.state().join("authority.log")
+    }
+
+    /// The copy of `seat` that seats have on their PATH.
+    pub fn program(&self) -> PathBuf {
+        self.state().join("bin/seat")
+    }
+
+    pub fn homes(&self) -> PathBuf {
+        self.state().join("homes")
+    }
+
+    pub fn home(&self, owner: u32, name: &Name) -> PathBuf {
+        self.homes().join(format!("{owner}-{name}"))
+    }
+
+    pub fn logs(&self) -> PathBuf {
+        self.state().join("logs")
+    }
+
+    pub fn log(&self, id: &SeatId) -> PathBuf {
+        self.logs().join(id.generation.as_str())
+    }
+
+    pub fn receipt(&self, id: &SeatId) -> PathBuf {
+        self.log(id).join("receipt.json")
+    }
+
+    /// Where folders wait to be deleted.
+    pub fn trash(&self) -> PathBuf {
+        self.state().join("trash")
+    }
+}

@@ -1,0 +1,188 @@
+//! `config.toml`. The host's file and an owner's have the same form.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use serde::Deserialize;
+
+use crate::model::{Bytes, Code, Context, ControlKey, Error, LimitRequest, Result, Span};
+
+const LARGEST_FILE: u64 = 1 << 20;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub access: Access,
+    pub uids: UidRange,
+    pub limits: LimitRequest,
+    pub stop: Stop,
+    pub logs: Logs,
+    pub history: History,
+    pub launch: Launch,
+    pub attach: Attach,
+}
+
+/// Who, besides root, may use an installed authority.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Access {
+    pub regular_users: bool,
+    pub users: Vec<String>,
+    pub groups: Vec<String>,
+}
+
+impl Default for Access {
+    fn default() -> Self {
+        Self { regular_users: true, users: Vec::new(), groups: Vec::new() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct UidRange {
+    pub first: u32,
+    pub last: u32,
+}
+
+impl UidRange {
+    pub fn contains(self, uid: u32) -> bool {
+        (self.first..=self.last).contains(&uid)
+    }
+}
+
+impl Default for UidRange {
+    fn default() -> Self {
+        Self { first: 70_000, last: 74_095 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Stop {
+    pub grace: Span,
+}
+
+impl Default for Stop {
+    fn default() -> Self {
+        Self { grace: Span::seconds(5) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Logs {
+    pub max_size: Bytes,
+}
+
+impl Default for Logs {
+    fn default() -> Self {
+        Self { max_size: Bytes(16 << 20) }
+    }
+}
+
+/// How long ended seats are remembered.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct History {
+    pub keep: Span,
+    /// For each owner.
+    pub max_seats: u32,
+}
+
+impl Default for History {
+    fn default() -> Self {
+        Self { keep: Span::seconds(30 * 86_400), max_seats: 10_000 }
+    }
+}
+
+/// What an owner adds to every launch.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Launch {
+    pub env: Vec<String>,
+    pub mounts: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Attach {
+    pub detach_key: ControlKey,
+}
+
+impl Settings {
+    /// A file that does not exist means the defaults.
+    pub fn load(path: &Path) -> Result<Self> {
+        let mut text = String::new();
+        match File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
+            read => read.with_context(|| format!("cannot read {}", path.display())).map_err(|error| {
+                error.code(Code::InvalidSettings).hint("it must be a readable file, saved as UTF-8")
+            })?,
+        };
+        Self::parse(&text).map_err(|problem| {
+            Error::new(Code::InvalidSettings, format!("{}: {problem}", path.display()))
+                .hint("mend the file; it is read again at once")
+        })
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        if text.len() as u64 > LARGEST_FILE {
+            return Err(format!("the file is larger than {}", Bytes(LARGEST_FILE)));
+        }
+        let settings: Self = toml::from_str(text).map_err(|error| {
+            let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
+            let line = before.iter().filter(|&&byte| byte == b'\n').count();
+            let source = text.lines().nth(line).unwrap_or_default().trim();
+            format!("line {} (`{source:.80}`): {}", line + 1, error.message())
+        })?;
+        settings.validate()?;
+        Ok(settings)
+    }
+
+    fn validate(&self) -> Result<(), String> {
+        let UidRange { first, last } = self.uids;
+        if first < 1000 || first > last || last > i32::MAX as u32 {
+            return Err(format!("uids.first and uids.last must rise from 1000 to at most {}", i32::MAX));
+        }
+        if self.logs.max_size < Bytes(64 << 10) {
+            return Err("logs.max_size must be at least 64K".to_owned());
+        }
+        if self.history.max_seats == 0 {
+            return Err("history.max_seats must be at least 1".to_owned());
+        }
+        self.limits.validate()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Memory;
+
+    #[test]
+    fn a_file_saved_with_crlf_and_a_bom_reads_like_a_clean_one() {
+        let clean = "# mine\n[limits]\nmemory = \"4G\"\n\n[stop]\ngrace = 30\n";
+        let settings = Settings::parse(clean).unwrap();
+        assert_eq!(settings.limits.memory, Some(Memory::Bytes(Bytes(4 << 30))));
+        assert_eq!(settings.stop.grace, Span::seconds(30));
+        assert_eq!(Settings::parse(&format!("\u{feff}{}", clean.replace('\n', "\r\n"))), Ok(settings));
+    }
+
+    #[test]
+    fn a_mistake_is_named_with_its_line() {
+        for (text, expected) in [
+            (
+                "[limits]\nmemroy = \"4G\"",
+                "line 2 (`memroy = \"4G\"`): unknown field `memroy`, expected one of `memory`",
+            ),
+            ("\n\n[limits]\nmemory = \"4 gigs\"", "line 4 (`memory = \"4 gigs\"`): expected a size such as"),
+            ("[limits]\nmemory = 4G", "line 2 (`memory = 4G`): "),
+            ("[limits]\nmemory = 4096", "at least 4M; a bare number counts bytes"),
+            ("[uids]\nfirst = 0", "uids.first"),
+        ] {
+            let problem = Settings::parse(text).unwrap_err();
+            assert!(problem.contains(expected), "{problem}");
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! What a seat can see and do.
+//!
+//! [`view`] decides what is shown, with no privilege. The rest runs in the seat's init and takes
+//! that view as a caller's input.
+#![forbid(unsafe_code)]
+
+mod id_map;
+mod identity;
+mod root;
+mod syscalls;
+pub mod view;
+
+use nix::sched::CloneFlags;
+
+pub use identity::{Account, Credentials, Identity};
+use view::Entry;
+
+use crate::model::{Code, Confine, Context, Error, Result};
+
+/// The namespaces that a seat's init must be born into.
+pub fn birth_namespaces(level: Confine) -> CloneFlags {
+    match level {
+        Confine::None => CloneFlags::empty(),
+        _ if rustix::process::geteuid().is_root() => CloneFlags::CLONE_NEWPID,
+        _ => CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWUSER,
+    }
+}
+
+/// Adds the usual cures to a refusal to make namespaces or mounts.
+pub fn unavailable(error: Error) -> Error {
+    Error::new(Code::ConfinementUnavailable, error.message).hint(
+        "confinement needs root with CAP_SYS_ADMIN (in Docker: --privileged), or unprivileged user namespaces \
+         (see the sysctls user.max_user_namespaces and kernel.apparmor_restrict_unprivileged_userns); \
+         `--confine none` does without",
+    )
+}
+
+/// Confines the calling process, which is a seat's init, for good.
+pub fn enter(identity: &Identity, entries: &[Entry]) -> Result<()> {
+    if identity.level != Confine::None {
+        if !identity.privileged {
+            id_map::map_own_ids(&identity.seat).context("cannot use a user namespace").map_err(unavailable)?;
+        }
+        nix::sched::unshare(CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWIPC)
+            .context("cannot make mount and IPC namespaces")
+            .map_err(unavailable)?;
+        root::build_and_enter(identity, entries)?;
+    }
+    identity.assume()?;
+    if identity.level != Confine::None {
+        syscalls::restrict(identity.owner.uid == 0)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,260 @@
+//! Decides what a seat is shown. This runs in the keeper, as the owner.
+
+mod checkout;
+mod git;
+mod system;
+mod tools;
+mod workspace;
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use checkout::Checkout;
+pub use checkout::Guard;
+pub use system::user_records;
+
+use super::{Account, Credentials};
+use crate::config::Places;
+use crate::model::{Code, Confine, Context, Error, OsText, Result, SeatId, Spec, Variable};
+
+const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Access {
+    /// Read-only, as any user would see it.
+    Public,
+    /// Read-only, with the owner's files as the seat's.
+    Read,
+    Write,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    /// Something of the host's. The source has no links in it.
+    Bind {
+        source: OsText,
+        access: Access,
+    },
+    /// A private folder in memory.
+    Scratch {
+        bytes: u64,
+    },
+    /// An empty read-only folder, to hide what is there.
+    Empty,
+    /// A private set of pseudo-terminals.
+    Terminals,
+    File {
+        content: OsText,
+    },
+    Link {
+        to: OsText,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    pub target: OsText,
+    pub kind: Kind,
+    /// Whether the seat starts without it if it cannot be had.
+    pub optional: bool,
+}
+
+impl Entry {
+    fn new(target: impl AsRef<Path>, kind: Kind) -> Self {
+        Self { target: target.as_ref().into(), kind, optional: false }
+    }
+
+    /// Shows `path` at its own path.
+    fn bind(path: impl AsRef<Path>, access: Access) -> Self {
+        Self::new(&path, Kind::Bind { source: path.as_ref().into(), access })
+    }
+
+    fn file(target: impl AsRef<Path>, content: impl Into<OsText>) -> Self {
+        Self::new(target, Kind::File { content: content.into() })
+    }
+
+    fn optional(self) -> Self {
+        Self { optional: true, ..self }
+    }
+}
+
+/// What a view is made from.
+pub struct Facts<'a> {
+    pub id: &'a SeatId,
+    pub level: Confine,
+    pub owner: &'a Account,
+    pub seat: &'a Credentials,
+    pub spec: &'a Spec,
+    pub environment: &'a [Variable],
+    pub places: &'a Places,
+    /// The most that each temporary folder holds.
+    pub scratch_bytes: u64,
+}
+
+/// All that a seat sees and gets.
+#[derive(Serialize, Deserialize)]
+pub struct View {
+    /// In the order of mounting.
+    pub entries: Vec<Entry>,
+    pub directory: OsText,
+    /// Where a name comes twice, the later value holds.
+    pub environment: Vec<Variable>,
+}
+
+pub struct Planned {
+    pub view: View,
+    pub workspace: Option<PathBuf>,
+    pub notes: Vec<String>,
+    pub guard: Option<Guard>,
+}
+
+fn resolve(what: &str, path: &OsText) -> Result<PathBuf> {
+    path.as_path()
+        .canonicalize()
+        .with_context(|| format!("cannot use {path} as {what}"))
+        .map_err(|error| error.code(Code::BadPath).hint("check the spelling, and that you can reach it"))
+}
+
+fn shown(path: &Path) -> OsText {
+    path.into()
+}
+
+impl Facts<'_> {
+    fn user(&self) -> String {
+        if self.level == Confine::Dedicated { self.id.user() } else { self.owner.name.clone() }
+    }
+
+    /// The owner's home on the host, which is also where the private one appears.
+    fn home(&self) -> PathBuf {
+        let named = self.spec.home.as_ref().unwrap_or(&self.owner.home).as_path();
+        let home = named.canonicalize().unwrap_or_else(|_| named.to_owned());
+        if system::can_be_a_home(&home) { home } else { Path::new("/home").join(self.id.user()) }
+    }
+
+    fn path(&self) -> OsText {
+        Variable::find(self.environment, "PATH").cloned().unwrap_or_else(|| DEFAULT_PATH.into())
+    }
+
+    fn environment(&self, home: &Path, seat_folder: &Path, path: &OsText) -> Vec<Variable> {
+        let mut environment = vec![
+            Variable::new("HOME", home),
+            Variable::new("USER", self.user()),
+            Variable::new("LOGNAME", self.user()),
+            Variable::new("SHELL", self.owner.shell.clone()),
+        ];
+        environment.extend_from_slice(self.environment);
+        let term = Variable::find(&environment, "TERM");
+        if self.spec.terminal.is_some() && term.is_none_or(|term| matches!(term.as_bytes(), b"" | b"dumb")) {
+            environment.push(Variable::new("TERM", "xterm-256color"));
+        }
+        let mut full_path = seat_folder.as_os_str().to_owned();
+        full_path.extend([":".as_ref(), path.as_os_str()]);
+        environment.extend([Variable::new("PATH", full_path), Variable::new("SEAT_HANDLE", self.id.handle())]);
+        environment
+    }
+
+    fn requested_mounts(&self) -> Result<Vec<Entry>> {
+        let state = resolve("the state folder", &self.places.state().into())?;
+        let mut entries = Vec::new();
+        for request in &self.spec.mounts {
+            let path = resolve("a mount", &request.path)?;
+            // A seat's own home may be shown; the sockets that control seats may not.
+            if system::is_reserved(&path) || path.starts_with(self.places.runtime()) || path == state {
+                return Err(Error::new(Code::BadPath, format!("cannot mount {}: a seat has its own", shown(&path)))
+                    .hint("mount what the seat needs from inside it"));
+            }
+            let access = if request.writable { Access::Write } else { Access::Read };
+            if path != request.path.as_path() {
+                let source = shown(&path);
+                entries.push(Entry::new(request.path.as_path(), Kind::Bind { source, access }).optional());
+            }
+            entries.push(Entry::bind(path, access));
+        }
+        Ok(entries)
+    }
+
+    /// Covers seat's own folders wherever a mount would show them.
+    fn hide_state(&self, entries: &[Entry]) -> Vec<Entry> {
+        let settings = self.places.settings();
+        let secret = [self.places.state(), self.places.runtime(), settings.parent().unwrap_or(&settings).to_owned()];
+        let secret: Vec<_> = secret.iter().flat_map(|folder| folder.canonicalize()).collect();
+        let mut covers = Vec::new();
+        for entry in entries {
+            let Kind::Bind { source, access: Access::Read | Access::Write } = &entry.kind else { continue };
+            let inside = secret
+                .iter()
+                .filter(|folder| !folder.parent().is_some_and(|parent| secret.iter().any(|other| other == parent)));
+            for rest in inside.flat_map(|folder| folder.strip_prefix(source.as_path())) {
+                covers.push(Entry::new(entry.target.as_path().join(rest), Kind::Empty));
+            }
+        }
+        covers
+    }
+}
+
+pub fn plan(facts: &Facts<'_>) -> Result<Planned> {
+    let directory = resolve("the working folder", &facts.spec.directory)?;
+    if !directory.is_dir() {
+        return Err(
+            Error::new(Code::BadPath, format!("{} is not a folder", facts.spec.directory)).hint("give -C a folder")
+        );
+    }
+    let home = facts.home();
+    let program = facts.places.program();
+    if facts.level == Confine::None {
+        let environment = facts.environment(&home, program.parent().unwrap_or(&program), &facts.path());
+        let view = View { entries: Vec::new(), directory: shown(&directory), environment };
+        return Ok(Planned { view, workspace: Some(directory), notes: Vec::new(), guard: None });
+    }
+
+    let requested = facts.requested_mounts()?;
+    let mut notes = Vec::new();
+    let mut entries = system::entries(facts, &home);
+    let private_home = resolve("the private home", &facts.places.home(facts.id.owner, &facts.id.name).into())?;
+    entries.push(Entry::new(&home, Kind::Bind { source: shown(&private_home), access: Access::Write }));
+
+    let homes = workspace::Homes::of_host([&home, facts.owner.home.as_path()], facts.places);
+    let workspace = workspace::find(&directory, &homes, facts.owner.credentials.uid);
+    let is_mounted = |path: &Path| requested.iter().any(|entry| path.starts_with(entry.target.as_path()));
+    let start = match &workspace {
+        Err(why) if !is_mounted(&directory) => {
+            notes.push(format!(
+                "{} is {why}, so it is not shared: the seat starts in its private home; use -C or --mount to share a folder",
+                shown(&directory)
+            ));
+            &home
+        }
+        _ => &directory,
+    };
+    let workspace = workspace.ok();
+
+    let covered =
+        |path: &Path| system::is_shown(path) || is_mounted(path) || workspace.iter().any(|top| path.starts_with(top));
+    let tools = tools::find(&facts.path(), &home, facts.environment, &covered);
+    entries.extend(tools.entries);
+
+    let checkout = workspace.as_deref().and_then(|top| Checkout::find(top, &homes, &mut notes));
+    let settings = git::Settings::read(checkout.as_ref().map(Checkout::top), &home, facts.environment);
+    if let Some(top) = &workspace {
+        entries.push(Entry::bind(top, Access::Write));
+        notes.extend(workspace::unwritable_note(top, facts.owner));
+    }
+    let guard = checkout.map(|checkout| checkout.share(facts.id, &home, &settings, &mut entries)).transpose()?;
+    entries.push(Entry::file(git::SYSTEM_FILE, settings.for_seat()));
+    let ignored = home.join(".config/git/ignore");
+    entries.extend(
+        ignored
+            .canonicalize()
+            .ok()
+            .map(|source| Entry::new(ignored, Kind::Bind { source: source.into(), access: Access::Read }).optional()),
+    );
+    entries.extend(requested);
+    entries.extend(facts.hide_state(&entries));
+    // Parents go first. Of two entries for one path, the later is on top.
+    entries.sort_by_key(|entry| entry.target.as_path().components().count());
+
+    let mut environment = vec![Variable::new("GIT_CONFIG_SYSTEM", git::SYSTEM_FILE)];
+    environment.extend(facts.environment(&home, system::SEAT_FOLDER.as_ref(), &tools.path));
+    Ok(Planned { view: View { entries, directory: shown(start), environment }, workspace, notes, guard })
+}

@@ -1,0 +1,163 @@
+//! A seat's first process. It confines itself, starts the program, and reaps until nothing is left.
+
+mod family;
+mod spawn;
+
+use std::io;
+
+use nix::sys::signal::{SigSet, Signal as NixSignal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use rustix::event::{PollFd, PollFlags};
+use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions};
+use serde::{Deserialize, Serialize};
+
+use self::spawn::{Ends, Spawner};
+use crate::confine::view::View;
+use crate::confine::{self, Identity};
+use crate::model::{Context, Error, OsText, Result, Size};
+use crate::protocol::{Wire, wait_for};
+use crate::sys;
+
+/// The keeper's second message. The first is the [`Identity`], sent before it dropped privilege.
+#[derive(Serialize, Deserialize)]
+pub struct Setup {
+    pub handle: String,
+    pub view: View,
+    pub command: Vec<OsText>,
+    pub terminal: Option<Size>,
+    pub umask: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum ToInit {
+    Run,
+    /// The keeper has the program's PID, so the program may be reaped.
+    Watching,
+    Signal(i32),
+    /// Stands in for the freezer where there is no cgroup.
+    Suspend(bool),
+    Terminate,
+    Kill,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum FromInit {
+    /// With the keeper's ends of the terminal or the pipes.
+    Ready,
+    /// With a pidfd of the program.
+    Started,
+    Failed(Error),
+    /// The program's raw wait status.
+    Exited(i32),
+    /// Init is the only process left. It leaves when the keeper hangs up.
+    Empty {
+        cpu_usec: Option<u64>,
+    },
+}
+
+pub fn run(mut keeper: Wire) {
+    match start(&mut keeper) {
+        Ok(mut init) => {
+            // It only returns when the keeper is done with the seat, or dead.
+            let _ = init.supervise(&mut keeper);
+            family::exterminate();
+        }
+        Err(error) => drop(keeper.await_send(&FromInit::Failed(error))),
+    }
+}
+
+struct Init {
+    /// `None` once it has been reaped, since its PID may then be another's.
+    program: Option<Pid>,
+    children_changed: SignalFd,
+    killing: bool,
+    /// Keeps the terminal from hanging up when the program closes it.
+    _terminal: Option<std::os::fd::OwnedFd>,
+}
+
+fn start(keeper: &mut Wire) -> Result<Init> {
+    const GONE: &str = "the keeper went away";
+    SigSet::all().thread_block().context("cannot block signals")?;
+    let children_changed =
+        SignalFd::with_flags(&NixSignal::SIGCHLD.into(), SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)
+            .context("cannot watch children")?;
+    rustix::process::setsid().context("cannot start a session")?;
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid())).context("cannot adopt orphans")?;
+    // The authority's log is no business of the seat's.
+    rustix::stdio::dup2_stderr(rustix::stdio::stdin()).context("cannot close the log")?;
+    let oom_score = spawn::OomScore::open();
+
+    let identity: Identity = keeper.await_message(None).context(GONE)?;
+    let Setup { handle, view, command, terminal, umask } = keeper.await_message(None).context(GONE)?;
+    sys::set_title(&format!("seat-init {handle}"));
+    rustix::process::umask(0o022.into());
+    confine::enter(&identity, &view.entries)?;
+    let spawner = Spawner::new(&view.directory, view.environment, umask, oom_score)?;
+
+    let Ends { outer, inner } = Ends::open(terminal).context("cannot make the seat's terminal or pipes")?;
+    keeper.put_with(&FromInit::Ready, outer);
+    let _run: ToInit = keeper.await_message(None).context(GONE)?;
+    let held = terminal.and_then(|_| inner[0].try_clone().ok());
+    let program = Pid::from_child(&spawner.spawn(&command, inner, terminal.is_some())?);
+    let process = rustix::process::pidfd_open(program, PidfdFlags::empty()).context("cannot watch the program")?;
+    keeper.put_with(&FromInit::Started, [process]);
+    if keeper.await_message::<ToInit>(None).is_err() {
+        family::exterminate();
+    }
+    Ok(Init { program: Some(program), children_changed, killing: false, _terminal: held })
+}
+
+impl Init {
+    fn supervise(&mut self, keeper: &mut Wire) -> io::Result<()> {
+        loop {
+            while let Some(order) = keeper.take_message()? {
+                self.obey(&order);
+            }
+            if self.children_changed.read_signal()?.is_some() {
+                self.reap(keeper);
+            }
+            keeper.flush()?;
+            wait_for(&mut [keeper.interest(), PollFd::new(&self.children_changed, PollFlags::IN)], None)?;
+            keeper.fill_ready()?;
+        }
+    }
+
+    fn obey(&mut self, order: &ToInit) {
+        match *order {
+            ToInit::Signal(number) => {
+                if let Some((program, signal)) = self.program.zip(Signal::from_named_raw(number)) {
+                    family::signal_job(program, signal);
+                }
+            }
+            ToInit::Suspend(suspended) => family::signal_all(if suspended { Signal::STOP } else { Signal::CONT }),
+            ToInit::Terminate => {
+                // An interactive shell ignores TERM, and leaves when its terminal hangs up.
+                if let Some(shell) = self.program.filter(|&program| family::controls_jobs(program)) {
+                    family::signal_job(shell, Signal::HUP);
+                }
+                family::signal_all(Signal::TERM);
+                family::signal_all(Signal::CONT);
+            }
+            ToInit::Kill => {
+                self.killing = true;
+                family::signal_all(Signal::KILL);
+            }
+            ToInit::Run | ToInit::Watching => {}
+        }
+    }
+
+    fn reap(&mut self, keeper: &mut Wire) {
+        loop {
+            match rustix::process::wait(WaitOptions::NOHANG) {
+                Ok(Some((child, status))) if Some(child) == self.program => {
+                    self.program = None;
+                    keeper.put(&FromInit::Exited(status.as_raw()));
+                }
+                Ok(Some(_)) => {}
+                Ok(None) if self.killing => return family::signal_all(Signal::KILL),
+                Ok(None) => return,
+                Err(_) => return keeper.put(&FromInit::Empty { cpu_usec: family::cpu_usec() }),
+            }
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! The processes that stand between the authority and a program.
+//!
+//! The [`spawner`] forks a [`worker`] for each launch. The worker forks the seat's [`init`], makes
+//! what only root can make, drops privilege, and goes on as the seat's keeper in [`serve`].
+#![forbid(unsafe_code)]
+
+mod client;
+mod init;
+mod log;
+mod plan;
+mod program;
+mod receipt;
+mod serve;
+pub mod spawner;
+mod start;
+mod streams;
+mod worker;
+
+pub use plan::{Order, Plan, Report, Spawn, USERDB};
+pub use receipt::read as read_receipt;

@@ -1,0 +1,40 @@
+//! Plain data that every other part shares. Nothing here does I/O.
+#![forbid(unsafe_code)]
+
+mod error;
+mod key;
+mod name;
+mod os_text;
+mod quantity;
+mod receipt;
+mod seat;
+mod spec;
+mod text;
+
+pub use error::{Code, Context, Error, Result};
+pub use key::ControlKey;
+pub use name::{Generation, Name, SeatId, Target};
+pub use os_text::OsText;
+pub use quantity::{Bytes, Memory, Percent, Span};
+pub use receipt::{Exit, LimitHits, Outcome, Reason, Receipt, Usage};
+pub use seat::{Seat, State};
+pub use spec::{Confine, Limit, LimitRequest, Limits, MountRequest, Size, Spec, Variable};
+pub use text::{printable, word};
+
+/// Implements serde's traits, as a string, for a type with `FromStr` and `Display`.
+macro_rules! serde_as_string {
+    ($type:ty) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+                out.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                String::deserialize(input)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+use serde_as_string;

@@ -1,0 +1,88 @@
+//! A seat, as `--json`, the API and the ledger show it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Confine, Error, Exit, Generation, Limits, Name, OsText, Outcome, Receipt, SeatId, Usage};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Starting,
+    Running,
+    Paused,
+    Stopping,
+    Exited,
+    Failed,
+    Lost,
+}
+
+impl State {
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Exited | Self::Failed | Self::Lost)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Seat {
+    pub name: Name,
+    pub generation: Generation,
+    pub handle: String,
+    pub state: State,
+    pub owner: String,
+    pub owner_uid: u32,
+    /// The UID that the program runs as.
+    pub uid: Option<u32>,
+    pub unit: Option<String>,
+    /// As `/proc/PID/cgroup` shows it.
+    pub cgroup: Option<String>,
+    /// The program's, as the host sees it.
+    pub pid: Option<u32>,
+    pub keeper_pid: Option<u32>,
+    pub workspace: Option<OsText>,
+    pub exit: Option<Exit>,
+    /// Why the seat failed or was lost.
+    pub error: Option<Error>,
+    pub command: Vec<OsText>,
+    pub confine: Confine,
+    pub terminal: bool,
+    /// The names of the variables that the owner passed.
+    pub environment: Vec<OsText>,
+    pub key: Option<String>,
+    pub limits: Limits,
+    pub usage: Usage,
+    pub created_at: Timestamp,
+    pub started_at: Option<Timestamp>,
+    pub ended_at: Option<Timestamp>,
+    /// What the owner should know about how the seat was set up.
+    pub notes: Vec<String>,
+    pub git_settings_changed: Vec<String>,
+    pub log_dropped_bytes: u64,
+    /// The private home, at its path on the host.
+    pub home: Option<OsText>,
+    /// The folder of the log and the receipt.
+    pub log: OsText,
+    /// The keeper's socket, while there is a keeper.
+    pub socket: Option<OsText>,
+}
+
+impl Seat {
+    pub fn id(&self) -> SeatId {
+        SeatId { owner: self.owner_uid, name: self.name.clone(), generation: self.generation.clone() }
+    }
+
+    pub fn apply(&mut self, receipt: Receipt) {
+        (self.state, self.exit, self.error) = match receipt.outcome {
+            Outcome::Exited(exit) => (State::Exited, Some(exit), None),
+            Outcome::Failed(error) => (State::Failed, None, Some(error)),
+            Outcome::Lost(error) => (State::Lost, None, Some(error)),
+        };
+        self.started_at = receipt.started_at.or(self.started_at);
+        self.ended_at = Some(receipt.ended_at);
+        self.usage = receipt.usage;
+        self.git_settings_changed = receipt.git_settings_changed;
+        self.log_dropped_bytes = receipt.log_dropped_bytes;
+        self.keeper_pid = None;
+        self.socket = None;
+    }
+}

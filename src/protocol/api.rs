@@ -1,0 +1,145 @@
+//! The authority's Varlink interface, as types. `io.seat.Authority.varlink` describes each call.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::varlink::Call;
+use crate::model::{Generation, Name, Seat, Span, Spec, Variable};
+
+pub const INTERFACE: &str = "io.seat.Authority";
+pub const DESCRIPTION: &str = include_str!("io.seat.Authority.varlink");
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    Launch(Box<Launch>),
+    Restart(Restart),
+    Status(Lookup),
+    Locate(Exact),
+    List(List),
+    Wait(Lookup),
+    Stop(Stop),
+    Pause(Exact),
+    Resume(Exact),
+    Remove(Exact),
+    Clear(Clear),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Launch {
+    pub spec: Spec,
+    #[serde(default)]
+    pub environment: Vec<Variable>,
+    pub name: Option<Name>,
+    pub replace: Option<Generation>,
+    pub key: Option<String>,
+    #[serde(default)]
+    pub attach: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Restart {
+    pub name: Name,
+    pub generation: Generation,
+    #[serde(default)]
+    pub environment: Vec<Variable>,
+}
+
+/// A seat to read about.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Lookup {
+    pub name: Name,
+    pub generation: Option<Generation>,
+}
+
+/// A seat to act on.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Exact {
+    pub name: Name,
+    pub generation: Generation,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct List {
+    #[serde(default)]
+    pub all: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Stop {
+    pub name: Name,
+    pub generation: Generation,
+    pub grace: Option<Span>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Clear {
+    pub name: Name,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct OneSeat {
+    pub seat: Seat,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Seats {
+    pub seats: Vec<Seat>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Cleared {
+    pub cleared: Vec<String>,
+}
+
+impl Lookup {
+    pub fn of(seat: &Seat) -> Self {
+        Self { name: seat.name.clone(), generation: Some(seat.generation.clone()) }
+    }
+}
+
+pub fn has_method(method: &str) -> bool {
+    DESCRIPTION.lines().filter_map(|line| line.strip_prefix("method ")?.split_once('(')).any(|(name, _)| name == method)
+}
+
+/// Varlink makes no difference between a field that is null and one that is left out.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+impl Request {
+    pub fn to_call(&self, owner: Option<&str>) -> Call {
+        let Value::Object(tagged) = json!(self) else { unreachable!("every request has parameters") };
+        let (method, mut parameters) = tagged.into_iter().next().expect("a request has a name");
+        parameters["owner"] = json!(owner);
+        Call { method: format!("{INTERFACE}.{method}"), parameters, more: Some(self.wants_more()), oneway: None }
+    }
+
+    /// Reads a call's parameters. Every method takes an `owner`, which is returned apart.
+    pub fn parse(method: &str, mut parameters: Value) -> serde_json::Result<(Self, Option<String>)> {
+        if parameters.is_null() {
+            parameters = json!({});
+        }
+        drop_nulls(&mut parameters);
+        let owner = parameters.as_object_mut().and_then(|fields| fields.remove("owner"));
+        let owner = owner.map(serde_json::from_value).transpose()?;
+        Ok((serde_json::from_value(Value::from_iter([(method, parameters)]))?, owner))
+    }
+
+    pub fn wants_more(&self) -> bool {
+        matches!(self, Self::Launch(launch) if launch.attach)
+    }
+}

@@ -1,0 +1,90 @@
+//! A blocking connection to an authority.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::net::UnixStream;
+
+use serde::de::DeserializeOwned;
+
+use super::api::{OneSeat, Request};
+use super::varlink::{self, LARGEST_CALL, Reply};
+use crate::model::{Bytes, Code, Context, Error, Result, Seat};
+
+/// Makes a connection, starting an authority if that is called for.
+type Dial = Box<dyn Fn() -> Result<UnixStream>>;
+
+pub struct Client {
+    dial: Dial,
+    owner: Option<String>,
+    stream: Option<BufReader<UnixStream>>,
+}
+
+impl Client {
+    pub fn new(owner: Option<String>, dial: Dial) -> Self {
+        Self { dial, owner, stream: None }
+    }
+
+    /// Sends `request` and returns its first reply.
+    pub fn call<T: DeserializeOwned>(&mut self, request: &Request) -> Result<Reply<T>> {
+        let call = varlink::encode(&request.to_call(self.owner.as_deref()));
+        if call.len() > LARGEST_CALL {
+            let most = Bytes(LARGEST_CALL as u64);
+            return Err(Error::new(Code::Usage, format!("the command and its environment are larger than {most}")));
+        }
+        let mut reply = self.exchange(&call)?;
+        // A reset means that the call was never read, as when an idle authority leaves just then.
+        if reply
+            .as_ref()
+            .is_err_and(|error| matches!(error.kind(), io::ErrorKind::ConnectionReset | io::ErrorKind::BrokenPipe))
+        {
+            self.stream = None;
+            reply = self.exchange(&call)?;
+        }
+        self.decode(reply)
+    }
+
+    /// Sends a request whose answer is one seat.
+    pub fn seat(&mut self, request: &Request) -> Result<Seat> {
+        Ok(self.call::<OneSeat>(request)?.parameters.seat)
+    }
+
+    /// The reply after one that `continues`.
+    pub fn next_reply<T: DeserializeOwned>(&mut self) -> Result<Reply<T>> {
+        let reply = self.read();
+        self.decode(reply)
+    }
+
+    /// Frees the connection, with any replies still to come. The next call makes a new one.
+    pub fn hang_up(&mut self) {
+        self.stream = None;
+    }
+
+    fn exchange(&mut self, call: &[u8]) -> Result<io::Result<Vec<u8>>> {
+        let stream = match &mut self.stream {
+            Some(stream) => stream,
+            none => none.insert(BufReader::with_capacity(64 << 10, (self.dial)()?)),
+        };
+        let sent = stream.get_mut().write_all(call);
+        // An authority that turns a connection away says why before it hangs up.
+        Ok(self.read().or_else(|unanswered| sent.and(Err(unanswered))))
+    }
+
+    fn read(&mut self) -> io::Result<Vec<u8>> {
+        let mut reply = Vec::new();
+        self.stream.as_mut().ok_or(io::ErrorKind::NotConnected)?.read_until(0, &mut reply)?;
+        match reply.pop() {
+            Some(0) => Ok(reply),
+            _ => Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it hung up")),
+        }
+    }
+
+    fn decode<T: DeserializeOwned>(&mut self, reply: io::Result<Vec<u8>>) -> Result<Reply<T>> {
+        let bytes = reply.context("the authority did not answer").map_err(|error| {
+            self.stream = None;
+            error.code(Code::AuthorityUnavailable).hint("seats run on without it; `seat list` shows what came of this")
+        })?;
+        serde_json::from_slice(&bytes).or_else(|mismatch| match serde_json::from_slice::<Reply<_>>(&bytes) {
+            Ok(reply) if reply.error.is_some() => Err(reply.into_error()),
+            _ => Err(mismatch).context("cannot read the authority's answer"),
+        })
+    }
+}

@@ -1,0 +1,13 @@
+//! What the parts say to each other, and the client's side of it.
+#![forbid(unsafe_code)]
+
+pub mod api;
+mod client;
+pub mod keeper;
+pub mod log;
+pub mod socket;
+pub mod varlink;
+mod wire;
+
+pub use client::Client;
+pub use wire::{Frame, Stream, Wire, wait_for};

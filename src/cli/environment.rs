@@ -50,7 +50,7 @@ const ALLOWED: &[&str] = &[
 ];
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct Options {
     /// Pass a variable, with this value or else the one that it has here
     #[arg(short, long = "env", value_name = "NAME[=VALUE]")]
     env: Vec<OsString>,
@@ -74,7 +74,7 @@ fn parse(text: &OsStr) -> Option<Variable> {
     }
 }
 
-impl Args {
+impl Options {
     /// The allowed variables, then those in the owner's settings, then those given. Later ones win.
     pub fn collect(&self, from_settings: &[String], for_another: bool) -> Result<Vec<Variable>> {
         // sudo has replaced the shell with root's.

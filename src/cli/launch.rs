@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(short, long, value_name = "PATH[:rw]")]
     mount: Vec<OsString>,
     #[command(flatten)]
-    environment: environment::Args,
+    environment: environment::Options,
     /// How far to confine the seat [default: the strongest that the authority has]
     #[arg(long, value_name = "LEVEL")]
     confine: Option<Confine>,

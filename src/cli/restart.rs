@@ -10,7 +10,7 @@ pub struct Args {
     #[command(flatten)]
     seat: Acting,
     #[command(flatten)]
-    environment: environment::Args,
+    environment: environment::Options,
 }
 
 pub fn run(session: &mut Session, args: &Args) -> Result<u8> {

@@ -1,1 +1,11 @@
+//! Tests that drive the real program on a real host, and check what the kernel says.
+//!
+//! They change the host, so they only run inside `tests/testhost`. `tests/run` boots a fresh host
+//! of the right kind for each module here.
 
+mod bare;
+mod installed;
+mod limits;
+mod on_demand;
+mod reboot;
+mod support;

@@ -49,7 +49,7 @@ fn write_fully(out: impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
         match rustix::io::write(&out, bytes) {
             Ok(length) => bytes = &bytes[length..],
             Err(rustix::io::Errno::AGAIN | rustix::io::Errno::INTR) => {
-                drop(wait_for(&mut [PollFd::new(&out, PollFlags::OUT)], None)?)
+                wait_for(&mut [PollFd::new(&out, PollFlags::OUT)], None)?;
             }
             Err(error) => return Err(error.into()),
         }

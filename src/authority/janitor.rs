@@ -77,7 +77,7 @@ impl Janitor {
 
 impl Authority {
     /// Moves folders out of their names' way at once, and deletes them.
-    fn discard(&self, folders: Vec<std::path::PathBuf>) -> Result<impl Future<Output = ()> + use<>> {
+    pub(super) fn discard(&self, folders: Vec<std::path::PathBuf>) -> Result<impl Future<Output = ()> + use<>> {
         let mut doomed = Vec::new();
         for folder in folders.into_iter().filter(|folder| folder.exists()) {
             let trashed = self.places.trash().join(random_generation()?.as_str());

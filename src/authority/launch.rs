@@ -1,6 +1,7 @@
 //! From a request to a running program.
 
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -113,14 +114,20 @@ impl Authority {
         tokio::task::spawn_local(async move {
             let _busy = authority.activity.begin();
             let mut keeper = None;
+            let home = authority.places.home(owner, &starting.id.name);
+            let new_home = (!home.exists()).then_some(home);
             let start = authority.start(&starting, request, account, &settings, &mut keeper);
             let late = || {
-                Error::new(Code::System, format!("the seat did not start within {START_DEADLINE:?}"))
-                    .hint("is a mount hanging?")
+                Error::new(
+                    Code::KeeperUnreachable,
+                    format!("its keeper was silent for {START_DEADLINE:?} as it started"),
+                )
             };
             match (tokio::time::timeout(START_DEADLINE, start).await.unwrap_or_else(|_| Err(late())), keeper) {
                 (Ok(()), Some(keeper)) => authority.supervise(&starting, keeper, orders).await,
-                (outcome, keeper) => authority.abandon(&starting, keeper, outcome.err().unwrap_or_else(late)).await,
+                (outcome, keeper) => {
+                    authority.abandon(&starting, keeper, new_home, outcome.err().unwrap_or_else(late)).await
+                }
             }
         });
         Ok(Launched::New(live))
@@ -266,14 +273,18 @@ impl Authority {
     }
 
     /// Clears away a seat whose program did not start.
-    async fn abandon(&self, live: &Live, keeper: Option<Keeper>, error: Error) {
+    async fn abandon(&self, live: &Live, keeper: Option<Keeper>, new_home: Option<PathBuf>, error: Error) {
         if let Some(keeper) = keeper {
             keeper.dismiss().await;
         }
         // A keeper that died without a word may have started the program first.
-        let outcome = match error.code {
-            Code::KeeperUnreachable => Outcome::lost("its keeper died as it started"),
-            _ => Outcome::Failed(error),
+        let outcome = if error.code == Code::KeeperUnreachable {
+            Outcome::lost(&error.message)
+        } else {
+            if let Ok(deleted) = self.discard(new_home.into_iter().collect()) {
+                deleted.await;
+            }
+            Outcome::Failed(error)
         };
         self.settle(live, Receipt::bare(outcome, Timestamp::now())).await;
     }
@@ -287,7 +298,7 @@ async fn report(link: &mut Link) -> Result<Report> {
     match link.receive().await {
         Ok(Report::Failed(error)) => Err(error),
         Ok(report) => Ok(report),
-        Err(cause) => Err(Error::new(Code::KeeperUnreachable, format!("the keeper died: {cause}"))),
+        Err(cause) => Err(Error::new(Code::KeeperUnreachable, format!("its keeper died as it started: {cause}"))),
     }
 }
 

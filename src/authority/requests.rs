@@ -137,7 +137,7 @@ impl Authority {
             }
         };
         match &seat.error {
-            Some(error) if seat.state == State::Failed => Err(error.clone()),
+            Some(error) if seat.pid.is_none() => Err(error.clone()),
             _ => Ok(seat),
         }
     }

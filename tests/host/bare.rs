@@ -64,13 +64,12 @@ fn a_users_seat_cannot_reach_their_authority_even_with_the_home_mounted() {
 
 #[test]
 fn without_the_right_to_make_namespaces_the_launch_says_so_and_none_still_works() {
-    let user = user("barred");
+    // The kernel gives no user namespace to a process in a chroot.
+    const CHROOTED: &str = "mount --rbind / /media; exec chroot /media runuser -u barred -- bash -c \"cd; $0\"";
+    user("barred");
     let script =
         "seat launch true || echo refused $?; seat launch --confine none -- sh -c 'setsid sleep 6002 & echo ran'";
-    let ran = user
-        .command("bwrap")
-        .args(["--unshare-user", "--disable-userns", "--dev-bind", "/", "/", "bash", "-c", script])
-        .run();
+    let ran = User::named("root").command("unshare").args(["--mount", "bash", "-ec", CHROOTED, script]).run();
     assert_eq!(ran.text(), "refused 125\nran", "{ran:?}");
     assert!(ran.stderr.contains("cannot make namespaces") && ran.stderr.contains("--confine none"), "{ran:?}");
     assert_eq!(processes(&["sleep", "6002"]), [0; 0]);

@@ -159,7 +159,9 @@ impl Settings {
 
     /// The content of [`SYSTEM_FILE`].
     pub fn for_seat(&self) -> OsText {
-        let mut text = b"[include]\n\tpath = /etc/gitconfig\n".to_vec();
+        // Maintenance is the owner's: a seat cannot see every checkout, and may end in the middle of it.
+        let mut text =
+            b"[include]\n\tpath = /etc/gitconfig\n[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n".to_vec();
         for (section, name) in CARRIED_OVER {
             let Some(value) = self.get(&format!("{section}.{name}")) else { continue };
             text.extend(format!("[{section}]\n\t{name} = \"").bytes());

@@ -130,7 +130,7 @@ fn stop_clears_what_has_no_record_and_cannot_hit_a_recorded_seat() {
     let forgotten = alice.detached(&["--name", "ghost"], "sleep 600");
     let outage = Outage::begin();
     root_shell("rm /var/lib/seat/ledger.sqlite*");
-    fs::copy("/dev/null", format!("/run/seat/seats/{}-ghost-stray.sock", alice.uid)).unwrap();
+    std::os::unix::net::UnixListener::bind(format!("/run/seat/seats/{}-ghost-stray.sock", alice.uid)).unwrap();
     drop(outage);
 
     let recorded = alice.detached(&["--name", "ghost"], "sleep 600");

@@ -56,7 +56,7 @@ fn git_works_from_a_subfolder_and_from_a_linked_worktree_under_the_owners_name()
     let user = with_repository("committer");
     user.shell("git -C main worktree add -q ../linked");
     for checkout in ["main", "linked"] {
-        let script = "echo b > b; git add b; git commit -qm second; git branch -m renamed-$RANDOM; git remote add r$RANDOM /none; git stash list; git gc -q";
+        let script = "echo b > b; git add b; git commit -qm second; git branch -m renamed-$RANDOM; git remote add r$RANDOM /none; git stash list";
         user.launch(&["-C", &format!("{checkout}/sub")], script).succeeds();
         assert_eq!(
             user.shell(&format!("cd {checkout}; git status -s; git log -1 --format='%s %an %ae'")),

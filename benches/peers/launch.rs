@@ -1,0 +1,77 @@
+//! Starting, asking about and stopping a program.
+
+use std::process::Command;
+use std::time::Duration;
+
+use crate::report::{compare, milliseconds};
+use crate::support::{Run, Terminal, User, root_shell};
+
+/// Back to back, runs would share the kernel's wait for a cgroup move, which hides it.
+const IDLE: Duration = Duration::from_millis(150);
+
+fn until_first_output(command: Command) -> f64 {
+    let mut terminal = None;
+    let time = milliseconds(|| drop(terminal.insert(Terminal::sized(command, 200, 50)).expect("first-output")));
+    assert_eq!(terminal.unwrap().finish(), 0);
+    time
+}
+
+pub fn first_output() {
+    let (plain, checkout) = (User::named("alice"), User::named("bob"));
+    checkout.shell("git config --global user.name Bob; git init -q");
+    let seat = |user: &User| until_first_output(user.seat(&["launch", "--", "/bin/echo", "first-output"]));
+    let systemd_run = || {
+        let mut command = Command::new("systemd-run");
+        command.args(["--quiet", "--pty", "--property=DynamicUser=yes", "/bin/echo", "first-output"]);
+        until_first_output(command)
+    };
+    compare(
+        "Launch to first output on an idle host (ms)",
+        60,
+        IDLE,
+        &mut [
+            ("seat launch", &mut || seat(&plain)),
+            ("seat launch, in a git checkout", &mut || seat(&checkout)),
+            ("systemd-run --pty -p DynamicUser=yes", &mut || systemd_run()),
+        ],
+    );
+}
+
+pub fn commands() {
+    let alice = User::named("alice");
+    let time = |mut command: Command| milliseconds(|| drop(command.succeeds()));
+    let systemctl = |arguments: &[&str]| {
+        let mut command = Command::new("systemctl");
+        command.args(arguments);
+        time(command)
+    };
+    let start_service = || root_shell("systemd-run --quiet --unit=peer --property=DynamicUser=yes sleep 600");
+
+    let seat = alice.detached(&[], "exec sleep 600");
+    start_service();
+    let mut status = || time(seat.command("status", &[]));
+    compare(
+        "Status (ms)",
+        60,
+        IDLE / 5,
+        &mut [("seat status", &mut status), ("systemctl status", &mut || systemctl(&["status", "-n0", "peer"]))],
+    );
+    systemctl(&["stop", "peer"]);
+
+    let mut stop_seat = || {
+        let seat = alice.detached(&[], "exec sleep 600");
+        std::thread::sleep(IDLE);
+        time(seat.command("stop", &[]))
+    };
+    let mut stop_service = || {
+        start_service();
+        std::thread::sleep(IDLE);
+        systemctl(&["stop", "peer"])
+    };
+    compare(
+        "Stop (ms)",
+        30,
+        Duration::ZERO,
+        &mut [("seat stop", &mut stop_seat), ("systemctl stop", &mut stop_service)],
+    );
+}

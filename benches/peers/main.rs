@@ -1,0 +1,19 @@
+//! seat beside its peers, interleaved in one run. `benches/run` runs this in the test host.
+
+mod launch;
+mod report;
+#[allow(dead_code, unused_imports, reason = "the host tests use the rest")]
+#[path = "../../tests/host/support/mod.rs"]
+mod support;
+
+const BENCHMARKS: &[(&str, fn())] = &[("launch", launch::first_output), ("commands", launch::commands)];
+
+fn main() {
+    support::install();
+    let wanted: Vec<_> = std::env::args().skip(1).collect();
+    for (name, benchmark) in BENCHMARKS {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            benchmark();
+        }
+    }
+}

@@ -5,8 +5,16 @@ mod report;
 #[allow(dead_code, unused_imports, reason = "the host tests use the rest")]
 #[path = "../../tests/host/support/mod.rs"]
 mod support;
+mod terminal;
 
-const BENCHMARKS: &[(&str, fn())] = &[("launch", launch::first_output), ("commands", launch::commands)];
+const BENCHMARKS: &[(&str, fn())] = &[
+    ("launch", launch::first_output),
+    ("commands", launch::commands),
+    ("flood", terminal::flood),
+    ("echo", terminal::echo),
+    ("idle", terminal::idle),
+    ("scripting", terminal::scripting),
+];
 
 fn main() {
     support::install();

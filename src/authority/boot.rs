@@ -56,13 +56,13 @@ pub fn id() -> String {
 
 /// Counts the connections and seats that an authority is busy with.
 #[derive(Default)]
-pub struct Activity {
+pub struct Business {
     /// Has a receiver for each.
     busy: watch::Sender<()>,
     began: tokio::sync::Notify,
 }
 
-impl Activity {
+impl Business {
     /// The authority is busy until this is dropped.
     pub fn begin(&self) -> impl Sized + use<> {
         self.began.notify_waiters();
@@ -212,7 +212,7 @@ async fn serve(options: &Options, mode: Mode, places: Places, activated: Option<
         spawner: Default::default(),
         uids: Default::default(),
         janitor: Default::default(),
-        activity: Default::default(),
+        business: Default::default(),
     });
     authority.recover().await?;
 
@@ -233,7 +233,7 @@ async fn serve(options: &Options, mode: Mode, places: Places, activated: Option<
         () = authority.keep_house() => {}
         () = sync_ledger(&authority.seats) => {}
         () = feed_watchdog() => {}
-        () = authority.activity.idle_for(IDLE_LIFE), if options.on_demand => {}
+        () = authority.business.idle_for(IDLE_LIFE), if options.on_demand => {}
         _ = terminated.recv() => {}
     }
     if owns_socket {

@@ -19,7 +19,8 @@ use crate::config::{Mode, Settings};
 use crate::confine::{Account, Credentials, Identity};
 use crate::keeper::{Order, Plan, Report};
 use crate::model::{
-    Code, Confine, Context, Error, Limit, Limits, Name, Outcome, Receipt, Result, Seat, SeatId, State, Usage, printable,
+    Activity, Code, Confine, Context, Error, Limit, Limits, Name, Outcome, Receipt, Result, Seat, SeatId, State, Usage,
+    printable,
 };
 use crate::protocol::api::Launch;
 use crate::scope;
@@ -31,6 +32,9 @@ const MOST_NOTES: usize = 8;
 
 /// From the fork to the program's first instruction.
 const START_DEADLINE: Duration = Duration::from_secs(45);
+
+/// After this long with no launch, there is time to prepare for the next.
+const LULL: Duration = Duration::from_millis(30);
 
 /// What a launch request led to.
 pub enum Launched {
@@ -81,6 +85,7 @@ impl Authority {
     /// Records a new seat for `owner` and sets it starting. The start goes on if the caller leaves.
     pub(super) async fn launch(self: &Rc<Self>, caller: &Caller, owner: u32, request: Launch) -> Result<Launched> {
         validate(&request)?;
+        self.scopes.expect_a_move();
         let settings = self.settings.current()?;
         let level = self.level(request.spec.confine)?;
         let enforces =
@@ -112,7 +117,7 @@ impl Authority {
 
         let (authority, starting) = (self.clone(), live.clone());
         tokio::task::spawn_local(async move {
-            let _busy = authority.activity.begin();
+            let _busy = authority.business.begin();
             let mut keeper = None;
             let home = authority.places.home(owner, &starting.id.name);
             let new_home = (!home.exists()).then_some(home);
@@ -124,13 +129,24 @@ impl Authority {
                 )
             };
             match (tokio::time::timeout(START_DEADLINE, start).await.unwrap_or_else(|_| Err(late())), keeper) {
-                (Ok(()), Some(keeper)) => authority.supervise(&starting, keeper, orders).await,
+                (Ok(()), Some(keeper)) => {
+                    tokio::task::spawn_local(authority.clone().prepare_for_next(level));
+                    authority.supervise(&starting, keeper, orders).await;
+                }
                 (outcome, keeper) => {
                     authority.abandon(&starting, keeper, new_home, outcome.err().unwrap_or_else(late)).await
                 }
             }
         });
         Ok(Launched::New(live))
+    }
+
+    async fn prepare_for_next(self: Rc<Self>, level: Confine) {
+        let launched = self.uids.next();
+        tokio::time::sleep(LULL).await;
+        if level == Confine::Dedicated && self.uids.next() == launched {
+            self.uids.vet_next().await;
+        }
     }
 
     /// The living seat that must end before this launch can have its name.
@@ -168,6 +184,10 @@ impl Authority {
             generation: id.generation.clone(),
             handle: id.handle(),
             state: State::Starting,
+            activity: Activity::Unknown,
+            reports: false,
+            message: None,
+            title: None,
             owner: account.name.clone(),
             owner_uid: owner,
             uid: None,

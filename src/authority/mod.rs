@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod access;
+mod activity;
 mod boot;
 mod janitor;
 mod launch;
@@ -39,7 +40,7 @@ struct Authority {
     seats: seats::Seats,
     uids: uids::Uids,
     janitor: janitor::Janitor,
-    activity: boot::Activity,
+    business: boot::Business,
 }
 
 /// Runs something that may block, such as a name service lookup, off the one thread.

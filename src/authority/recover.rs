@@ -39,7 +39,7 @@ impl Authority {
             }
             let (live, orders) = self.seats.add(record);
             let (told, hear) = tokio::sync::oneshot::channel::<()>();
-            let (authority, resumed, busy) = (self.clone(), live.clone(), self.activity.begin());
+            let (authority, resumed, busy) = (self.clone(), live.clone(), self.business.begin());
             tokio::task::spawn_local(async move {
                 authority.resume(&resumed, orders, rebooted, told).await;
                 drop(busy);

@@ -184,10 +184,17 @@ impl Authority {
                 self.launch_and_report(caller, seat.owner_uid, launch, early).await?
             }
             Request::Status(lookup) => {
-                self.with_usage(self.find(caller, &lookup.name, lookup.generation.as_ref())?.seat)
+                let mut seat = self.with_usage(self.find(caller, &lookup.name, lookup.generation.as_ref())?.seat);
+                self.measure_activity(std::slice::from_mut(&mut seat)).await;
+                seat
             }
             Request::Locate(exact) => self.once_started(self.find_current(caller, &exact)?.seat).await,
-            Request::List(list) => return self.list(caller, list.all).map(Answer::Seats),
+            Request::List(list) => {
+                let mut seats = self.list(caller, list.all)?;
+                self.measure_activity(&mut seats).await;
+                return Ok(Answer::Seats(seats));
+            }
+            Request::Identify(lookup) => self.find(caller, &lookup.name, lookup.generation.as_ref())?.seat,
             Request::Wait(lookup) => {
                 self.once(self.find(caller, &lookup.name, lookup.generation.as_ref())?.seat, |_| false).await
             }

@@ -1,11 +1,12 @@
 //! The seats that an authority knows: the living in memory, and all of them in the ledger.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 
 use tokio::sync::{Notify, mpsc, watch};
 
+use super::activity::Sample;
 use super::ledger::{Ledger, Record};
 use crate::model::{Context, Generation, Name, Result, Seat, SeatId};
 use crate::protocol::keeper::Request;
@@ -24,6 +25,7 @@ pub struct Live {
     record: watch::Sender<Record>,
     /// To the task that supervises the seat.
     pub orders: mpsc::Sender<Request>,
+    pub cpu: Cell<Option<Sample>>,
 }
 
 impl Live {
@@ -72,7 +74,8 @@ impl Seats {
 
     pub fn add(&self, record: Record) -> (Rc<Live>, mpsc::Receiver<Request>) {
         let (orders, received) = mpsc::channel(WAITING_ORDERS);
-        let live = Rc::new(Live { id: record.seat.id(), record: watch::Sender::new(record), orders });
+        let live =
+            Rc::new(Live { id: record.seat.id(), record: watch::Sender::new(record), orders, cpu: Cell::new(None) });
         self.live.borrow_mut().insert(live.id.generation.clone(), live.clone());
         (live, received)
     }

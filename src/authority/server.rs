@@ -71,7 +71,7 @@ pub async fn serve(authority: &Rc<Authority>, listener: &UnixListener) {
             reader: BufReader::with_capacity(4096, reader),
             writer,
         };
-        let busy = authority.activity.begin();
+        let busy = authority.business.begin();
         tokio::task::spawn_local(async move {
             while connection.serve_call().await.is_ok() {}
             drop(busy);

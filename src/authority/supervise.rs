@@ -60,7 +60,7 @@ impl Authority {
         let mut is_news = false;
         live.change(|seat| {
             is_news = seat.pid.is_none();
-            (seat.state, seat.pid, seat.started_at) = (status.state, Some(status.pid), Some(status.started_at));
+            status.apply_to(seat);
         });
         if is_news {
             tracing::info!(handle = live.id.handle(), owner = live.id.owner, "started {}", live.id.handle());
@@ -75,7 +75,7 @@ impl Authority {
             tokio::select! {
                 event = keeper.link.receive() => match event {
                     Ok(Event::Hello { status, .. } | Event::Status(status)) => self.note_status(live, status),
-                    Ok(Event::Ended(receipt)) => break Some(receipt),
+                    Ok(Event::Ended(receipt)) => break Some(*receipt),
                     Ok(_) => {}
                     Err(_) => break None,
                 },

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::ops::Range;
 use std::path::Path;
+use std::time::{Duration, Instant, SystemTime};
 
 use nix::unistd::{Gid, Group, Uid, User};
 
@@ -19,6 +20,27 @@ pub struct Uids {
     taken: RefCell<HashSet<u32>>,
     /// UIDs are given in turn, so that one rests as long as it can before its next seat.
     next: Cell<u32>,
+    vetted: Cell<Option<Vetted>>,
+}
+
+/// A UID that the host did not know, a moment ago. Asking takes as long as the rest of a launch.
+#[derive(Clone, Copy)]
+struct Vetted {
+    uid: u32,
+    at: Instant,
+    files: [Option<SystemTime>; 4],
+}
+
+/// For a network directory, which has no file whose change would show.
+const VETTING_LASTS: Duration = Duration::from_secs(600);
+
+fn user_files() -> [Option<SystemTime>; 4] {
+    ["/etc/passwd", "/etc/group", "/etc/subuid", "/etc/subgid"].map(|file| fs::metadata(file).ok()?.modified().ok())
+}
+
+/// A seat that the ledger has lost still has its record.
+fn has_record(id: u32) -> bool {
+    Path::new(USERDB).join(format!("{id}.user")).exists()
 }
 
 /// The ranges that the host lends to users for their containers.
@@ -34,8 +56,7 @@ fn subordinate_ranges() -> Vec<Range<u64>> {
 
 /// A lookup that fails is not a "yes": a name service that is down must not stop every launch.
 fn host_knows(id: u32) -> bool {
-    // A seat that the ledger has lost still has its record here.
-    Path::new(USERDB).join(format!("{id}.user")).exists()
+    has_record(id)
         || subordinate_ranges().iter().any(|range| range.contains(&id.into()))
         || matches!(User::from_uid(Uid::from_raw(id)), Ok(Some(_)))
         || matches!(Group::from_gid(Gid::from_raw(id)), Ok(Some(_)))
@@ -51,6 +72,10 @@ impl Uids {
         self.taken.borrow_mut().insert(uid);
     }
 
+    pub fn next(&self) -> u32 {
+        self.next.get()
+    }
+
     pub fn continue_after(&self, uid: u32) {
         self.next.set(uid + 1);
     }
@@ -62,13 +87,23 @@ impl Uids {
             if !self.taken.borrow_mut().insert(uid) {
                 continue;
             }
-            if !unblock(move || host_knows(uid)).await {
+            let is_current = |vetted: Vetted| vetted.at.elapsed() < VETTING_LASTS && vetted.files == user_files();
+            let is_vetted = self.vetted.take().is_some_and(|vetted| vetted.uid == uid && is_current(vetted));
+            if (is_vetted && !has_record(uid)) || !unblock(move || host_knows(uid)).await {
                 return Ok(uid);
             }
             self.taken.borrow_mut().remove(&uid);
         }
         Err(Error::new(Code::TooMany, format!("every UID from {} to {} is in use", range.first, range.last))
             .hint("stop a seat, or widen [uids] in /etc/seat/config.toml"))
+    }
+
+    /// Asks about the next UID now, so that the next launch need not wait for the answer.
+    pub async fn vet_next(&self) {
+        let (uid, at, files) = (self.next.get(), Instant::now(), user_files());
+        if self.vetted.get().is_none() && !unblock(move || host_knows(uid)).await {
+            self.vetted.set(Some(Vetted { uid, at, files }));
+        }
     }
 
     /// Only once nothing of the seat is left.

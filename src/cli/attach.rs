@@ -24,5 +24,5 @@ pub fn run(session: &mut Session, args: &Args) -> Result<u8> {
     let seat = session.client.seat(&Request::Locate(exact))?;
     // A seat's pipes are its launcher's.
     let read_only = args.read_only || !seat.terminal;
-    relay::run(session, seat, &Relay { launching: false, read_only, detach_key })
+    relay::run(session, seat, Relay::Attach { launching: false, read_only, detach_key })
 }

@@ -81,13 +81,15 @@ impl Options {
         let allowed = ALLOWED.iter().filter(|name| !(for_another && **name == "SHELL"));
         let mut environment: Vec<_> = allowed.filter_map(|name| inherited(name.as_ref())).collect();
         environment.extend(from_settings.iter().filter_map(|text| parse(text.as_ref())));
-        for text in &self.env {
-            let unset = || {
-                Error::new(Code::Usage, format!("--env {0}: {0} is not set", OsText::from(text)))
-                    .hint("export it, or write NAME=VALUE")
-            };
-            environment.push(parse(text).ok_or_else(unset)?);
-        }
+        environment.extend(self.given()?);
         Ok(environment)
+    }
+
+    pub fn given(&self) -> Result<Vec<Variable>> {
+        let unset = |text| {
+            Error::new(Code::Usage, format!("--env {0}: {0} is not set", OsText::from(text)))
+                .hint("export it, or write NAME=VALUE")
+        };
+        self.env.iter().map(|text| parse(text).ok_or_else(|| unset(text))).collect()
     }
 }

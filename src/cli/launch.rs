@@ -2,7 +2,7 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::io::{IsTerminal, stdin, stdout};
+use std::io::{IsTerminal, stderr, stdin, stdout};
 use std::path::{Path, PathBuf};
 
 use super::relay::{self, Relay};
@@ -96,7 +96,7 @@ pub fn run(session: &mut Session, args: Args) -> Result<u8> {
     let environment = args.environment.collect(&settings.launch.env, session.for_another)?;
     let replace = match (args.generation, &args.name) {
         (Some(generation), Some(name)) if generation.as_str() == "current" => {
-            match session.client.seat(&Request::Status(Lookup { name: name.clone(), generation: None })) {
+            match session.client.seat(&Request::Identify(Lookup { name: name.clone(), generation: None })) {
                 Err(error) if error.code == Code::NoSuchSeat => None,
                 found => Some(found?.generation),
             }
@@ -109,11 +109,17 @@ pub fn run(session: &mut Session, args: Args) -> Result<u8> {
     let seat = reply.parameters.seat;
     say_notes(&seat);
     if args.detach {
+        if stderr().is_terminal() && stdout().is_terminal() && !session.json {
+            output::say(format_args!(
+                "`seat attach {}` attaches, and {} detaches",
+                seat.name, settings.attach.detach_key
+            ));
+        }
         return session.report(&seat, &seat.handle);
     }
     relay::run(
         session,
         seat,
-        &Relay { launching: reply.continues, read_only: false, detach_key: settings.attach.detach_key },
+        Relay::Attach { launching: reply.continues, read_only: false, detach_key: settings.attach.detach_key },
     )
 }

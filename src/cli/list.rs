@@ -2,7 +2,7 @@
 
 use super::output;
 use super::session::Session;
-use crate::model::{Result, Seat, printable};
+use crate::model::{Result, Seat, printable, word};
 use crate::protocol::api::{List, Request, Seats};
 
 const WIDEST_COMMAND: usize = 60;
@@ -20,7 +20,7 @@ fn row(seat: &Seat) -> Vec<String> {
         command.replace_range(cut.., "…");
     }
     let time = output::elapsed(seat.created_at, seat.ended_at).to_string();
-    vec![seat.handle.clone(), printable(&seat.owner), output::state(seat), time, command]
+    vec![seat.handle.clone(), printable(&seat.owner), output::state(seat), word(seat.activity), time, command]
 }
 
 fn table(rows: &[Vec<String>]) -> String {
@@ -40,7 +40,7 @@ pub fn run(session: &mut Session, args: &Args) -> Result<u8> {
     } else if seats.is_empty() {
         output::say(if args.all { "there are no seats" } else { "no seat is running; --all shows ended ones" });
     } else {
-        let heading = ["SEAT", "OWNER", "STATE", "TIME", "COMMAND"].map(str::to_owned).to_vec();
+        let heading = ["SEAT", "OWNER", "STATE", "ACTIVITY", "TIME", "COMMAND"].map(str::to_owned).to_vec();
         output::line(table(&std::iter::once(heading).chain(seats.iter().map(row)).collect::<Vec<_>>()))?;
     }
     Ok(0)

@@ -1,12 +1,17 @@
 //! `seat logs`.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
+
+use jiff::Timestamp;
 
 use super::session::{Reading, Session};
 use super::{output, wait};
-use crate::model::{Result, State};
+use crate::model::{Moment, Result, State};
 use crate::protocol::keeper::{self, Event, Request};
 use crate::protocol::log::Reader;
+use crate::terminal::Plain;
+
+const WRITE_SIZE: usize = 64 << 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,6 +20,61 @@ pub struct Args {
     /// Keep printing until the seat ends
     #[arg(short, long)]
     follow: bool,
+    /// Every byte as it was printed, control codes too
+    #[arg(long)]
+    raw: bool,
+    /// Only the last N lines
+    #[arg(short = 'n', long, value_name = "N")]
+    tail: Option<usize>,
+    /// Only what was printed since then: a duration such as 10m, or a time such as "2027-01-31 09:00"
+    #[arg(long, value_name = "WHEN")]
+    since: Option<Moment>,
+}
+
+fn last_lines(text: &[u8], count: usize) -> &[u8] {
+    let Some(before_last) = count.checked_sub(1) else { return &[] };
+    let finished = text.strip_suffix(b"\n").unwrap_or(text);
+    &text[memchr::memrchr_iter(b'\n', finished).nth(before_last).map_or(0, |at| at + 1)..]
+}
+
+struct Printer {
+    plain: Option<Plain>,
+    /// Until the first flush, output is collected so that its end can be cut off.
+    tail: Option<usize>,
+    pending: Vec<u8>,
+}
+
+impl Printer {
+    fn add(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let before = self.pending.len();
+        self.pending.extend_from_slice(bytes);
+        match self.tail {
+            // Looking for the tail only when the length has doubled keeps the cost linear.
+            Some(count) if before.max(WRITE_SIZE).ilog2() < self.pending.len().max(WRITE_SIZE).ilog2() => {
+                self.pending = last_lines(&self.pending, count.saturating_add(1)).to_vec();
+                Ok(())
+            }
+            None if self.pending.len() >= WRITE_SIZE => self.print(None),
+            _ => Ok(()),
+        }
+    }
+
+    /// With `flush`, an unfinished line is printed too; it says whether nothing more will come.
+    fn print(&mut self, flush: Option<bool>) -> io::Result<()> {
+        let (tail, mut text) = (self.tail.take(), String::new());
+        let cut = |bytes, extra| tail.map_or(bytes, |count: usize| last_lines(bytes, count.saturating_add(extra)));
+        let shown = match &mut self.plain {
+            Some(plain) => {
+                plain.feed(cut(&self.pending, 1), &mut text);
+                flush.into_iter().for_each(|last| plain.flush(last, &mut text));
+                text.as_bytes()
+            }
+            None => &self.pending,
+        };
+        io::stdout().write_all(cut(shown, 0))?;
+        self.pending.clear();
+        io::stdout().flush()
+    }
 }
 
 pub fn run(session: &mut Session, args: Args) -> Result<u8> {
@@ -26,18 +86,18 @@ pub fn run(session: &mut Session, args: Args) -> Result<u8> {
     }
     let mut keeper = args.follow.then(|| keeper::connect(&seat).ok()).flatten();
     keeper.take_if(|wire| wire.await_send(&Request::Follow).is_err());
-    let (mut reader, mut out) =
-        (Reader::new(seat.log.as_path()), BufWriter::with_capacity(64 << 10, io::stdout().lock()));
+    let mut reader = Reader::new(seat.log.as_path()).since(args.since.map_or(Timestamp::MIN, |since| since.0));
+    let mut printer = Printer { plain: (!args.raw).then(Plain::default), tail: args.tail, pending: Vec::new() };
     let mut print = || loop {
-        reader.read(|record| out.write_all(record.bytes))?;
-        out.flush()?;
+        reader.read(|bytes| printer.add(bytes))?;
+        printer.print(Some(keeper.is_none()))?;
         let Some(wire) = &mut keeper else { return Ok(()) };
         if matches!(wire.await_message(None), Ok(Event::Ended(_)) | Err(_)) {
             keeper = None;
         }
     };
     output::written(print())?;
-    if reader.skipped() {
+    if reader.skipped() && args.tail.is_none() && args.since.is_none() {
         output::say("older output is gone: the log keeps only the newest, up to logs.max_size");
     }
     Ok(0)

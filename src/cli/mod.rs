@@ -4,6 +4,7 @@
 mod attach;
 mod discover;
 mod environment;
+mod exec;
 mod launch;
 mod list;
 mod logs;
@@ -12,6 +13,8 @@ mod pause;
 mod relay;
 mod restart;
 mod rm;
+mod screen;
+mod send;
 mod session;
 mod status;
 mod stop;
@@ -50,7 +53,13 @@ enum Command {
     Status(status::Args),
     /// Print what a seat has printed
     Logs(logs::Args),
-    /// Wait for a seat to end, and exit as its program did
+    /// Print what a seat's screen shows
+    Screen(screen::Args),
+    /// Paste text into a seat, and press keys
+    Send(send::Args),
+    /// Run a command inside a seat, under the same confinement and limits
+    Exec(exec::Args),
+    /// Wait for a seat to end, and exit as its program did; or wait for text or an activity
     Wait(wait::Args),
     /// End a seat: TERM to every process, then KILL after the grace
     Stop(stop::Args),
@@ -72,6 +81,9 @@ fn run(Cli { command, global }: Cli) -> Result<u8> {
         Command::List(args) => list::run(session, &args),
         Command::Status(args) => status::run(session, args),
         Command::Logs(args) => logs::run(session, args),
+        Command::Screen(args) => screen::run(session, args),
+        Command::Send(args) => send::run(session, args),
+        Command::Exec(args) => exec::run(session, &args),
         Command::Wait(args) => wait::run(session, args),
         Command::Stop(args) => stop::run(session, &args),
         Command::Pause(args) => pause::run(session, &args, true),

@@ -16,8 +16,12 @@ pub fn written(outcome: io::Result<()>) -> Result<()> {
     }
 }
 
-pub fn line(text: impl Display) -> Result<()> {
-    written(io::stdout().write_all(format!("{text}\n").as_bytes()))
+pub fn text(lines: &str) -> Result<()> {
+    written(io::stdout().write_all(lines.as_bytes()))
+}
+
+pub fn line(line: impl Display) -> Result<()> {
+    text(&format!("{line}\n"))
 }
 
 /// JSON may leave DEL and the C1 controls bare, and terminals act on those.

@@ -99,7 +99,7 @@ impl Session {
         if let Some(generation) = named_generation(&acting.seat, acting.generation.as_ref())? {
             return Ok(Exact { name, generation });
         }
-        let seat = self.client.seat(&Request::Status(Lookup { name, generation: None }))?;
+        let seat = self.client.seat(&Request::Identify(Lookup { name, generation: None }))?;
         if acting.names_no_generation() {
             if !stderr().is_terminal() || !(stdin().is_terminal() || stdout().is_terminal()) {
                 return Err(Error::new(
@@ -111,6 +111,16 @@ impl Session {
             output::say(format_args!("{} is {}", seat.name, seat.handle));
         }
         Ok(Exact { name: seat.name, generation: seat.generation })
+    }
+
+    /// The seat that a command acts on, once it has started, if it has not ended.
+    pub fn living(&mut self, acting: &Acting) -> Result<Seat> {
+        let exact = self.bind(acting)?;
+        let seat = self.client.seat(&Request::Locate(exact))?;
+        if seat.state.has_ended() {
+            return Err(Error::new(Code::WrongState, format!("{} has ended: {}", seat.handle, output::state(&seat))));
+        }
+        Ok(seat)
     }
 
     /// Prints the seat as JSON if that was asked for, and `plain` if not.

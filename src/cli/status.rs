@@ -44,6 +44,11 @@ fn describe(seat: &Seat) -> String {
     let throttled = usage.limit_hits.cpu.filter(|&periods| periods > 0);
     let mut fields = vec![
         ("state", Some(output::state(seat))),
+        (
+            "activity",
+            Some(word(seat.activity) + &seat.message.as_ref().map(|said| format!(": {said}")).unwrap_or_default()),
+        ),
+        ("title", seat.title.clone()),
         ("error", text(seat.error.as_ref())),
         ("command", Some(output::command(&seat.command))),
         ("owner", Some(seat.owner.clone())),

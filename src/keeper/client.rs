@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::protocol::keeper::{Attachment, Event, INPUT_WINDOW};
+use crate::protocol::keeper::{Attachment, Event, INPUT_WINDOW, Status};
 use crate::protocol::{Stream, Wire};
 
 /// Output that may wait for one client. Past it the program is held, or the client is skipped.
@@ -13,29 +13,51 @@ const MOST_BACKLOG: usize = 256 << 10;
 const PATIENCE_PER_BYTE: Duration = Duration::from_nanos(400);
 const MOST_PATIENCE: Duration = Duration::from_millis(500);
 
-#[derive(Clone, Copy)]
+/// A program may change its title as fast as it can print. Past a burst, news of it is this far apart.
+const NEWS_GAP: Duration = Duration::from_millis(50);
+const NEWS_BURST: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq)]
 pub enum Role {
-    /// Wants only to hear of the end.
-    Watcher,
+    /// Hears only of the end, and the answers to its requests.
+    Bystander,
+    /// Hears when the log grows.
     Follower,
+    /// Hears of every change of status.
+    Watcher,
     Authority,
     Attached(Attachment),
+    /// Carries the input of the attached client with this number.
+    Typist(u32),
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Pace {
     KeepingUp,
-    Holding { since: Instant },
-    Skipped,
+    Holding {
+        since: Instant,
+    },
+    /// It has been sent this many rows of history.
+    Skipped {
+        seen: u64,
+    },
 }
 
 pub struct Client {
     pub wire: Wire,
     pub role: Role,
+    /// The command that this client deals with, in place of the program.
+    pub job: Option<u32>,
     /// The seat's pipes are this client's, and it stops when the client dies.
     pub tethered: bool,
     pub gone: bool,
+    pub active_at: Instant,
     pub unacknowledged_input: usize,
+    /// The text of a send that has not been asked for yet.
+    pub draft: Vec<u8>,
+    pub told: Option<Status>,
+    news_paid_until: Instant,
+    has_news: bool,
     pace: Pace,
     patience: Duration,
 }
@@ -45,9 +67,15 @@ impl Client {
         Self {
             wire,
             role,
+            job: None,
             tethered: false,
             gone: false,
+            active_at: Instant::now(),
             unacknowledged_input: 0,
+            draft: Vec::new(),
+            told: None,
+            news_paid_until: Instant::now(),
+            has_news: false,
             pace: Pace::KeepingUp,
             patience: MOST_PATIENCE,
         }
@@ -64,6 +92,23 @@ impl Client {
         self.attachment().is_some_and(|attachment| attachment.lossless)
     }
 
+    pub fn sees_program(&self) -> bool {
+        self.attachment().is_some() && self.job.is_none()
+    }
+
+    fn is_skipped(&self) -> bool {
+        matches!(self.pace, Pace::Skipped { .. })
+    }
+
+    /// Whether this is a terminal that shows the seat's screen as it is now.
+    pub fn is_painted(&self) -> bool {
+        self.sees_program() && !self.is_lossless() && !self.is_skipped()
+    }
+
+    pub fn can_answer(&self) -> bool {
+        self.is_painted() && self.attachment().is_some_and(|attachment| attachment.answers)
+    }
+
     /// A client that asks and never reads the answers is dropped, so that they cannot pile up.
     pub fn tell(&mut self, event: &Event) {
         self.gone |= self.wire.backlog() > 64 * MOST_BACKLOG;
@@ -71,13 +116,28 @@ impl Client {
     }
 
     pub fn offer(&mut self, stream: Stream, bytes: &[u8]) {
-        match self.role {
-            Role::Attached(_) if self.pace != Pace::Skipped => {
-                self.wire.put_data(stream, bytes);
-                self.patience = MOST_PATIENCE.min(self.patience + PATIENCE_PER_BYTE * bytes.len() as u32);
-            }
-            Role::Follower if self.wire.backlog() == 0 => self.tell(&Event::LogGrew),
-            _ => {}
+        if !self.is_skipped() {
+            self.wire.put_data(stream, bytes);
+            self.patience = MOST_PATIENCE.min(self.patience + PATIENCE_PER_BYTE * bytes.len() as u32);
+        }
+    }
+
+    pub fn log_grew(&mut self) {
+        if self.role == Role::Follower && self.wire.backlog() == 0 {
+            self.tell(&Event::LogGrew);
+        }
+    }
+
+    pub fn announce(&mut self, status: &Status) {
+        self.has_news = matches!(self.role, Role::Authority | Role::Watcher) && self.told.as_ref() != Some(status);
+        if !self.has_news {
+            return;
+        }
+        let (now, is_urgent) = (Instant::now(), self.told.as_ref().is_none_or(|told| told.state != status.state));
+        if is_urgent || (self.news_paid_until <= now + NEWS_BURST && self.wire.backlog() == 0) {
+            self.news_paid_until = self.news_paid_until.max(now) + NEWS_GAP;
+            (self.told, self.has_news) = (Some(status.clone()), false);
+            self.tell(&Event::Status(status.clone()));
         }
     }
 
@@ -89,37 +149,43 @@ impl Client {
         }
     }
 
-    /// Sends what the socket takes. Returns whether the client has just caught up after a skip.
-    pub fn flush(&mut self) -> bool {
+    /// Sends what the socket takes, when `scrolled` rows of history have been offered. If the client
+    /// has just caught up after a skip, returns how many of those it was sent.
+    pub fn flush(&mut self, scrolled: u64) -> Option<u64> {
         self.gone |= self.wire.flush().is_err();
         let backlog = self.wire.backlog();
-        let was_skipped = self.pace == Pace::Skipped;
-        self.pace = match self.pace {
+        match self.pace {
             Pace::KeepingUp if backlog > MOST_BACKLOG && self.attachment().is_some() => {
-                Pace::Holding { since: Instant::now() }
+                self.pace = Pace::Holding { since: Instant::now() };
             }
             Pace::Holding { since } if backlog <= MOST_BACKLOG / 2 => {
-                self.patience = self.patience.saturating_sub(since.elapsed());
-                Pace::KeepingUp
+                (self.pace, self.patience) = (Pace::KeepingUp, self.patience.saturating_sub(since.elapsed()));
             }
             Pace::Holding { .. } if self.deadline().is_some_and(|deadline| deadline <= Instant::now()) => {
-                self.patience = Duration::ZERO;
-                Pace::Skipped
+                (self.pace, self.patience) = (Pace::Skipped { seen: scrolled }, Duration::ZERO);
             }
-            Pace::Skipped if backlog == 0 => Pace::KeepingUp,
-            pace => pace,
-        };
-        was_skipped && self.pace != Pace::Skipped
+            Pace::Skipped { .. } if backlog == 0 => return self.stop_skipping(),
+            _ => {}
+        }
+        None
     }
 
-    pub fn holds_program_back(&self) -> bool {
+    /// If the client was being skipped, returns how many rows of history it was sent before that.
+    pub fn stop_skipping(&mut self) -> Option<u64> {
+        let Pace::Skipped { seen } = self.pace else { return None };
+        self.pace = Pace::KeepingUp;
+        Some(seen)
+    }
+
+    pub fn holds_output_back(&self) -> bool {
         matches!(self.pace, Pace::Holding { .. })
     }
 
-    /// When patience with this client runs out.
+    /// When patience with this client runs out, or when it may be told the news.
     pub fn deadline(&self) -> Option<Instant> {
         match self.pace {
             Pace::Holding { since } if !self.is_lossless() => Some(since + self.patience),
+            _ if self.has_news && self.wire.backlog() == 0 => self.news_paid_until.checked_sub(NEWS_BURST),
             _ => None,
         }
     }

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use crate::model::{Bytes, Context, Result};
+use crate::model::{Bytes, Context, Picture, Result};
 use crate::protocol::Stream;
-use crate::protocol::log::{HEADER, header, segment_name};
+use crate::protocol::log::{HEADER, LAST_SCREEN, header, segment_name};
 
 /// The oldest is deleted whole, so a full log holds at least three quarters of its cap.
 const SEGMENTS: u64 = 4;
@@ -69,6 +69,10 @@ impl Log {
         Ok(())
     }
 
+    pub fn keep_last_screen(&self, picture: &Picture) {
+        let _ = fs::write(self.folder.join(LAST_SCREEN), serde_json::to_vec(picture).expect("a picture is plain data"));
+    }
+
     pub fn dropped(&self) -> u64 {
         self.dropped
     }
@@ -91,14 +95,14 @@ mod tests {
             let (mut follower, mut followed) = (Reader::new(folder.path()), Vec::new());
             for bytes in &writes {
                 log.append(Stream::Out, bytes);
-                follower.read(|record| followed.write_all(record.bytes)).unwrap();
+                follower.read(|record| followed.write_all(record)).unwrap();
             }
             prop_assert_eq!(&followed, &writes.concat());
 
             let size: u64 = fs::read_dir(folder.path()).unwrap().map(|file| file.unwrap().metadata().unwrap().len()).sum();
             prop_assert!(size <= cap);
             let (mut reader, mut kept) = (Reader::new(folder.path()), Vec::new());
-            reader.read(|record| kept.write_all(record.bytes)).unwrap();
+            reader.read(|record| kept.write_all(record)).unwrap();
             prop_assert!(followed.ends_with(&kept));
             prop_assert_eq!(reader.skipped(), kept.len() < followed.len());
         }

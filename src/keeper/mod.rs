@@ -5,12 +5,15 @@
 #![forbid(unsafe_code)]
 
 mod client;
+mod display;
 mod init;
+mod input;
 mod log;
 mod plan;
 mod program;
 mod receipt;
 mod serve;
+mod signs;
 pub mod spawner;
 mod start;
 mod streams;

@@ -9,8 +9,8 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Pid, PidfdFlags, WaitOptions};
 
 use super::init::{FromInit, ToInit};
-use crate::model::{Exit, Outcome, Reason, Receipt, Span, State, Usage};
-use crate::protocol::keeper::Status;
+use super::streams::Streams;
+use crate::model::{Context, Error, Exit, Outcome, Reason, Receipt, Span, State, Usage};
 use crate::protocol::{Wire, wait_for};
 use crate::scope::Controls;
 
@@ -33,16 +33,22 @@ enum Phase {
     Gone,
 }
 
+pub enum JobNews {
+    Started(Box<Streams>),
+    Failed(Error),
+    Exited(i32),
+}
+
 pub struct Program {
     /// Closing this tells init to leave.
     init: Option<Wire>,
     init_pid: Pid,
     init_process: OwnedFd,
     process: OwnedFd,
-    pid: u32,
+    pub pid: u32,
     controls: Option<Controls>,
     grace: Duration,
-    started_at: Timestamp,
+    pub started_at: Timestamp,
     phase: Phase,
     paused: bool,
     reason: Option<Reason>,
@@ -93,13 +99,12 @@ impl Program {
         })
     }
 
-    pub fn status(&self) -> Status {
-        let state = match self.phase {
+    pub fn state(&self) -> State {
+        match self.phase {
             Phase::Running { .. } if self.paused => State::Paused,
             Phase::Running { .. } => State::Running,
             _ => State::Stopping,
-        };
-        Status { state, pid: self.pid, started_at: self.started_at }
+        }
     }
 
     pub fn interest(&self) -> PollFd<'_> {
@@ -114,16 +119,15 @@ impl Program {
         }
     }
 
-    fn tell_init(&mut self, order: &ToInit) {
-        // An init that has stopped reading gets no more than this; killing the cgroup still works.
-        if let Some(init) = self.init.as_mut().filter(|init| init.backlog() < 4096) {
-            init.put(order);
-            let _ = init.flush();
-        }
+    /// An init that has stopped reading is told no more; killing the cgroup still works.
+    pub fn tell_init(&mut self, order: &ToInit) -> bool {
+        let Some(init) = self.init.as_mut().filter(|init| init.backlog() < 4096) else { return false };
+        init.put(order);
+        init.flush().is_ok()
     }
 
-    pub fn signal(&mut self, number: i32) {
-        self.tell_init(&ToInit::Signal(number));
+    pub fn signal(&mut self, job: Option<u32>, number: i32) {
+        self.tell_init(&ToInit::Signal { job, number });
     }
 
     pub fn pause(&mut self, paused: bool) {
@@ -133,7 +137,7 @@ impl Program {
         match &self.controls {
             Some(controls) if controls.freeze(paused).is_err() => return,
             Some(_) => {}
-            None => self.tell_init(&ToInit::Suspend(paused)),
+            None => drop(self.tell_init(&ToInit::Suspend(paused))),
         }
         self.paused = paused;
     }
@@ -181,14 +185,16 @@ impl Program {
         self.phase = Phase::Leaving;
     }
 
-    pub fn on_ready(&mut self) {
+    pub fn on_ready(&mut self) -> Vec<(u32, JobNews)> {
+        let mut news = Vec::new();
         let Some(init) = &mut self.init else {
             let _ = rustix::process::waitpid(Some(self.init_pid), WaitOptions::empty());
             // Without a PID namespace, processes can outlive an init that was killed.
             if let Some(controls) = self.controls.as_ref().filter(|_| self.wait_status.is_none()) {
                 let _ = controls.kill();
             }
-            return self.phase = Phase::Gone;
+            self.phase = Phase::Gone;
+            return news;
         };
         let _ = init.flush();
         let mut over = init.fill_ready().is_err();
@@ -199,6 +205,12 @@ impl Program {
                     self.usage = Some(Usage { cpu_usec, ..Usage::default() });
                     over = true;
                 }
+                FromInit::JobStarted { job, terminal } => {
+                    let streams = Streams::receive(init, terminal).context("cannot take the command's streams");
+                    news.push((job, streams.map_or_else(JobNews::Failed, |streams| JobNews::Started(streams.into()))));
+                }
+                FromInit::JobFailed { job, error } => news.push((job, JobNews::Failed(error))),
+                FromInit::JobExited { job, status } => news.push((job, JobNews::Exited(status))),
                 _ => {}
             }
         }
@@ -207,6 +219,7 @@ impl Program {
         } else if self.wait_status.is_some() {
             self.stop(None, None);
         }
+        news
     }
 
     /// The receipt, once every process of the seat is gone.

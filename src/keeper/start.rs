@@ -18,7 +18,7 @@ use super::streams::Streams;
 use super::worker::Prepared;
 use super::{Order, Plan, Report};
 use crate::confine::view::{self, Facts, Guard};
-use crate::model::{Code, Context, Error, Outcome, Receipt, Result, Variable};
+use crate::model::{Code, Context, Error, Outcome, Receipt, Result, Size};
 use crate::protocol::keeper::Request;
 use crate::protocol::{Wire, wait_for};
 use crate::scope::{self, Controls};
@@ -29,6 +29,7 @@ const CLIENT_DEADLINE: Duration = Duration::from_secs(15);
 pub struct Started {
     pub program: Program,
     pub streams: Streams,
+    pub size: Option<Size>,
     pub log: Log,
     pub guard: Option<Guard>,
     /// Clients that came before the program started, with what each asked. The launcher is last.
@@ -42,7 +43,6 @@ pub fn run(mut link: Wire, Prepared { plan, listener, init, init_pid }: Prepared
     };
     match start(&mut link, &plan, &listener, init, init_pid) {
         Ok(started) => {
-            link.put(&Report::Started(started.program.status()));
             // The plan holds the environment, which a keeper has no further use for.
             drop(plan);
             Keeper::new(started, listener, link, receipt).run();
@@ -77,11 +77,14 @@ fn start(
         scratch_bytes: plan.limits.memory_bytes.unwrap_or(scope::host_memory() / 2) / 2,
     })?;
     rustix::process::umask(before);
-    let command = match &plan.spec.command[..] {
-        [] => Variable::find(&planned.view.environment, "SHELL").into_iter().cloned().collect(),
-        command => command.to_vec(),
+    let size = plan.spec.terminal.map(|size| size.usable().unwrap_or(Size::DEFAULT));
+    let setup = Setup {
+        handle: plan.id.handle(),
+        view: planned.view,
+        command: plan.spec.command.clone(),
+        terminal: size,
+        umask,
     };
-    let setup = Setup { handle: plan.id.handle(), view: planned.view, command, terminal: plan.spec.terminal, umask };
     // If init has failed already, its next message says why.
     let _ = init.await_send(&setup);
     link.await_send(&Report::Planned { workspace: planned.workspace.map(Into::into), notes: planned.notes })
@@ -99,7 +102,7 @@ fn start(
     expect(&mut init)?;
     let program =
         Program::new(init, init_pid, controls, plan.grace, plan.limits.timeout).context("cannot watch the program")?;
-    Ok(Started { program, streams, log, guard: planned.guard, early })
+    Ok(Started { program, streams, size, log, guard: planned.guard, early })
 }
 
 /// Waits for init to finish the step that it is on.

@@ -1,17 +1,20 @@
 //! The keeper's ends of a program's terminal or pipes.
 
-use std::collections::VecDeque;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Instant;
 
+use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 use rustix::termios::Winsize;
 
-use crate::model::Size;
+use super::input::{InputQueue, collects_lines};
+use crate::model::{Code, Error, Size};
+use crate::protocol::keeper::INPUT_WINDOW;
 use crate::protocol::{Stream, Wire};
 
 /// Input that clients may leave waiting for a program that is not reading.
-const MOST_INPUT: usize = 16 << 20;
+pub const MOST_INPUT: usize = 16 << 20;
 
 /// A terminal gives at most 4 KiB a read. One this long suggests that more is waiting.
 const FLOOD: usize = 1024;
@@ -21,7 +24,7 @@ pub struct Streams {
     input: Option<OwnedFd>,
     output: Option<OwnedFd>,
     errors: Option<OwnedFd>,
-    waiting: VecDeque<u8>,
+    waiting: InputQueue,
     input_ended: bool,
 }
 
@@ -45,13 +48,9 @@ impl Streams {
             input: Some(input),
             output: Some(output),
             errors,
-            waiting: VecDeque::new(),
+            waiting: InputQueue::new(),
             input_ended: false,
         })
-    }
-
-    pub fn is_terminal(&self) -> bool {
-        self.terminal
     }
 
     fn slot(&mut self, stream: Stream) -> &mut Option<OwnedFd> {
@@ -62,17 +61,28 @@ impl Streams {
         }
     }
 
-    /// The streams that have something to wait for: output always, input while some is waiting.
-    pub fn open(&self) -> impl Iterator<Item = (Stream, BorrowedFd<'_>)> {
-        let input = self.input.as_ref().filter(|_| !self.waiting.is_empty());
-        [(Stream::In, input), (Stream::Out, self.output.as_ref()), (Stream::Err, self.errors.as_ref())]
-            .into_iter()
-            .filter_map(|(stream, end)| Some((stream, end?.as_fd())))
+    /// What to wait for: output unless it is `held`, and room for input while some can be written.
+    pub fn interests(&self, held: bool) -> impl Iterator<Item = (Stream, PollFd<'_>)> {
+        let writes = self.waiting.len() > 0 && self.waiting.held_until().is_none();
+        let ends = [
+            (Stream::In, &self.input, PollFlags::OUT, writes),
+            (Stream::Out, &self.output, PollFlags::IN, !held),
+            (Stream::Err, &self.errors, PollFlags::IN, !held),
+        ];
+        ends.into_iter().filter_map(|(stream, end, flags, wanted)| {
+            Some((stream, PollFd::new(end.as_ref().filter(|_| wanted)?, flags)))
+        })
     }
 
-    /// Replaces `buffer` with what has been printed, up to its capacity.
-    pub fn read(&mut self, stream: Stream, buffer: &mut Vec<u8>) {
+    /// When input that is being held back may go on.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.waiting.held_until()
+    }
+
+    /// Replaces `buffer` with what has been printed, up to about `most` bytes.
+    pub fn read(&mut self, stream: Stream, buffer: &mut Vec<u8>, most: usize) {
         buffer.clear();
+        buffer.reserve(most);
         while let Some(end) = self.slot(stream) {
             match rustix::io::read(end, rustix::buffer::spare_capacity(buffer)) {
                 Ok(FLOOD..) if buffer.len() < buffer.capacity() => {}
@@ -89,21 +99,37 @@ impl Streams {
         }
     }
 
+    pub fn has_room_for(&self, length: usize) -> bool {
+        self.waiting.len() + length <= MOST_INPUT
+    }
+
+    pub fn too_much_input() -> Error {
+        Error::new(Code::TooMany, "the program has too much input waiting unread")
+    }
+
     /// Returns false, and takes nothing, if too much is waiting already.
     pub fn queue_input(&mut self, bytes: &[u8]) -> bool {
-        let fits = self.waiting.len() + bytes.len() <= MOST_INPUT;
+        let fits = self.has_room_for(bytes.len());
         if fits && self.input.is_some() {
-            self.waiting.extend(bytes);
+            self.waiting.push(bytes);
         }
         fits
+    }
+
+    pub fn input(&mut self) -> &mut InputQueue {
+        &mut self.waiting
+    }
+
+    pub fn collects_lines(&self) -> bool {
+        self.input.as_ref().is_some_and(|master| collects_lines(master.as_fd()))
     }
 
     pub fn waiting_input(&self) -> usize {
         self.waiting.len()
     }
 
-    pub fn takes_input(&self) -> bool {
-        self.input.is_some()
+    pub fn wants_input(&self) -> bool {
+        self.input.is_some() && self.waiting.len() < INPUT_WINDOW / 2
     }
 
     /// Closes the input pipe once what is waiting has gone. A terminal's input has no end.
@@ -113,16 +139,9 @@ impl Streams {
     }
 
     pub fn write_input(&mut self) {
-        while let Some(end) = self.input.as_ref().filter(|_| !self.waiting.is_empty()) {
-            match rustix::io::write(end, self.waiting.as_slices().0) {
-                Ok(length) => drop(self.waiting.drain(..length)),
-                Err(Errno::AGAIN) => return,
-                Err(_) => (self.input, self.waiting) = (None, VecDeque::new()),
-            }
-        }
-        self.waiting.shrink_to(4096);
-        if self.input_ended {
-            self.input = None;
+        let Some(end) = &self.input else { return };
+        if self.waiting.write_to(end.as_fd()).is_err() || (self.input_ended && self.waiting.len() == 0) {
+            (self.input, self.waiting) = (None, InputQueue::new());
         }
     }
 

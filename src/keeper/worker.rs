@@ -85,14 +85,20 @@ fn prepare(link: &mut Wire, mut init: Wire, init_pid: Pid) -> Result<Prepared> {
     let listener = socket::listen(&address)
         .and_then(|listener| give(&address).map(|()| listener))
         .with_context(|| format!("cannot listen on {}", address.display()))?;
+    let mut made = vec![address];
     if plan.identity.level == Confine::Dedicated {
         for (file, record) in view::user_records(&plan.id, plan.identity.seat.uid) {
             let file = Path::new(USERDB).join(file);
             fs::write(&file, record)
                 .and_then(|()| fs::set_permissions(&file, Permissions::from_mode(0o644)))
                 .with_context(|| format!("cannot write {}", file.display()))?;
+            made.push(file);
         }
     }
+    // If the authority has died, the next one may have cleared up after this seat already.
+    link.fill_ready().context("the authority went away").inspect_err(|_| {
+        made.iter().for_each(|file| drop(fs::remove_file(file)));
+    })?;
 
     owner.drop_to(plan.identity.privileged)?;
     Ok(Prepared { plan, listener, init, init_pid })

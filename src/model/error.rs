@@ -19,6 +19,7 @@ pub enum Code {
     StaleGeneration,
     NameTaken,
     WrongState,
+    NoTerminal,
     InsideSeat,
     BadPath,
     CommandNotFound,

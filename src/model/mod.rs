@@ -1,21 +1,25 @@
 //! Plain data that every other part shares. Nothing here does I/O.
 #![forbid(unsafe_code)]
 
+mod activity;
 mod error;
 mod key;
 mod name;
 mod os_text;
+mod picture;
 mod quantity;
 mod receipt;
 mod seat;
 mod spec;
 mod text;
 
+pub use activity::{Activity, Report};
 pub use error::{Code, Context, Error, Result};
 pub use key::ControlKey;
 pub use name::{Generation, Name, SeatId, Target};
 pub use os_text::OsText;
-pub use quantity::{Bytes, Memory, Percent, Span};
+pub use picture::{Picture, Position};
+pub use quantity::{Bytes, Memory, Moment, Percent, Span};
 pub use receipt::{Exit, LimitHits, Outcome, Reason, Receipt, Usage};
 pub use seat::{Seat, State};
 pub use spec::{Confine, Limit, LimitRequest, Limits, MountRequest, Size, Spec, Variable};

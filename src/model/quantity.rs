@@ -4,6 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// Adds up terms such as `1h 30m` or `1.5G`. `scale` gives the worth of a unit.
@@ -215,6 +217,23 @@ impl fmt::Display for Span {
 }
 
 serde_as_quantity!(Span, "90s");
+
+/// A time, given outright or as a duration before now. One with no offset is in the local zone.
+#[derive(Clone, Copy, Debug)]
+pub struct Moment(pub Timestamp);
+
+impl FromStr for Moment {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let ago = |span: Span| Timestamp::now().checked_sub(span.0).unwrap_or(Timestamp::MIN);
+        let local = || TimeZone::system().to_timestamp(text.parse().ok()?).ok();
+        let moment = text.trim_end_matches("ago").parse().map(ago).ok().or_else(|| text.parse().ok()).or_else(local);
+        moment
+            .map(Self)
+            .ok_or_else(|| "expected a duration such as 10m, or a time such as \"2027-01-31 09:00\"".to_owned())
+    }
+}
 
 #[cfg(test)]
 mod tests {

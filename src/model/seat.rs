@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Confine, Error, Exit, Generation, Limits, Name, OsText, Outcome, Receipt, SeatId, Usage};
+use super::{Activity, Confine, Error, Exit, Generation, Limits, Name, OsText, Outcome, Receipt, SeatId, Usage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -29,6 +29,12 @@ pub struct Seat {
     pub generation: Generation,
     pub handle: String,
     pub state: State,
+    pub activity: Activity,
+    /// Whether the activity is the program's own word. If not, it is judged from output and CPU.
+    pub reports: bool,
+    /// What the program said with its activity, and the title that it gave its terminal.
+    pub message: Option<String>,
+    pub title: Option<String>,
     pub owner: String,
     pub owner_uid: u32,
     /// The UID that the program runs as.
@@ -77,6 +83,8 @@ impl Seat {
             Outcome::Failed(error) => (State::Failed, None, Some(error)),
             Outcome::Lost(error) => (State::Lost, None, Some(error)),
         };
+        self.activity = if self.state == State::Exited { Activity::Done } else { Activity::Unknown };
+        (self.reports, self.message, self.title) = (false, None, None);
         self.started_at = receipt.started_at.or(self.started_at);
         self.ended_at = Some(receipt.ended_at);
         self.usage = receipt.usage;

@@ -14,6 +14,7 @@ pub enum Request {
     Launch(Box<Launch>),
     Restart(Restart),
     Status(Lookup),
+    Identify(Lookup),
     Locate(Exact),
     List(List),
     Wait(Lookup),

@@ -11,7 +11,9 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 use super::Stream;
+use crate::model::Picture;
 
+pub const LAST_SCREEN: &str = "screen.json";
 pub const HEADER: usize = 13;
 const READ_SIZE: u64 = 256 << 10;
 
@@ -26,21 +28,22 @@ pub fn header(stream: Stream, length: usize, time: Timestamp) -> [u8; HEADER] {
     header
 }
 
-pub struct Record<'a> {
-    pub stream: Stream,
-    pub unix_millis: i64,
-    pub bytes: &'a [u8],
-}
-
-fn parse(bytes: &[u8]) -> Option<Record<'_>> {
-    let (&stream, rest) = bytes.split_first()?;
+/// A record's time and bytes.
+fn parse(bytes: &[u8]) -> Option<(i64, &[u8])> {
+    let (_stream, rest) = bytes.split_first()?;
     let (length, rest) = rest.split_first_chunk()?;
     let (millis, rest) = rest.split_first_chunk()?;
-    Some(Record {
-        stream: Stream::from_byte(stream)?,
-        unix_millis: i64::from_le_bytes(*millis),
-        bytes: rest.get(..u32::from_le_bytes(*length) as usize)?,
-    })
+    Some((i64::from_le_bytes(*millis), rest.get(..u32::from_le_bytes(*length) as usize)?))
+}
+
+/// Root may be the reader, and the folder is the owner's.
+fn open(folder: &Path, name: &str) -> io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(folder.join(name))
+}
+
+/// The screen as a seat left it.
+pub fn last_screen(folder: &Path) -> Option<Picture> {
+    serde_json::from_reader(io::BufReader::new(open(folder, LAST_SCREEN).ok()?)).ok()
 }
 
 /// Reads a log from its oldest record, while the keeper may still be writing and deleting.
@@ -50,11 +53,24 @@ pub struct Reader {
     next_number: u64,
     unread: Vec<u8>,
     skipped: bool,
+    since_millis: i64,
 }
 
 impl Reader {
     pub fn new(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), segment: None, next_number: 0, unread: Vec::new(), skipped: false }
+        Self {
+            folder: folder.to_owned(),
+            segment: None,
+            next_number: 0,
+            unread: Vec::new(),
+            skipped: false,
+            since_millis: i64::MIN,
+        }
+    }
+
+    /// Passes over what was printed before `time`.
+    pub fn since(self, time: Timestamp) -> Self {
+        Self { since_millis: time.as_millisecond(), ..self }
     }
 
     /// Whether output was deleted before this reader got to it.
@@ -63,7 +79,7 @@ impl Reader {
     }
 
     /// Passes each record that is there now, and was not passed before, to `visit`.
-    pub fn read(&mut self, mut visit: impl FnMut(Record<'_>) -> io::Result<()>) -> io::Result<()> {
+    pub fn read(&mut self, mut visit: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
         loop {
             // A segment is complete once a later one exists, so look for that first.
             let later = self.open_later()?;
@@ -71,9 +87,11 @@ impl Reader {
                 && segment.take(READ_SIZE).read_to_end(&mut self.unread)? > 0
             {
                 let mut offset = 0;
-                while let Some(record) = parse(&self.unread[offset..]) {
-                    offset += HEADER + record.bytes.len();
-                    visit(record)?;
+                while let Some((millis, bytes)) = parse(&self.unread[offset..]) {
+                    offset += HEADER + bytes.len();
+                    if millis >= self.since_millis {
+                        visit(bytes)?;
+                    }
                 }
                 self.unread.drain(..offset);
             }
@@ -92,10 +110,7 @@ impl Reader {
         }
         numbers.sort_unstable();
         for number in numbers {
-            // Root may be the reader, and the folder is the owner's.
-            let mut options = File::options();
-            options.read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
-            match options.open(self.folder.join(segment_name(number))) {
+            match open(&self.folder, &segment_name(number)) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 opened => return Ok(Some((number, opened?))),
             }

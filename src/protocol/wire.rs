@@ -33,7 +33,7 @@ pub enum Stream {
 }
 
 impl Stream {
-    pub(super) fn from_byte(byte: u8) -> Option<Self> {
+    fn from_byte(byte: u8) -> Option<Self> {
         [Self::In, Self::Out, Self::Err].into_iter().find(|stream| *stream as u8 == byte)
     }
 }

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use rustix::fs::{Mode, OFlags};
 use tokio::io::Interest;
@@ -137,6 +138,10 @@ impl Cgroup {
         self.open().map(|folder| usage(folder.as_fd())).unwrap_or_default()
     }
 
+    pub fn cpu_time(&self) -> Option<Duration> {
+        field(&self.read("cpu.stat").ok(), "usage_usec").map(Duration::from_micros)
+    }
+
     pub(super) async fn kill_and_wait(&self) -> io::Result<()> {
         let emptied = async {
             let events = Watched::new(File::open(self.path.join("cgroup.events"))?, Interest::PRIORITY)?;
@@ -144,8 +149,7 @@ impl Cgroup {
             while rustix::io::pread(events.get_ref(), &mut text, 0).map(|_| text.starts_with(b"populated 1"))? {
                 self.write("cgroup.kill", "1")?;
                 // A group that systemd removes at once never delivers its last event.
-                let changed =
-                    tokio::time::timeout(std::time::Duration::from_millis(100), events.ready(Interest::PRIORITY));
+                let changed = tokio::time::timeout(Duration::from_millis(100), events.ready(Interest::PRIORITY));
                 if let Ok(ready) = changed.await {
                     ready?.clear_ready();
                 }
@@ -159,6 +163,11 @@ impl Cgroup {
     }
 }
 
+/// A figure from a file of lines such as `usage_usec 1234`.
+fn field(text: &Option<String>, key: &str) -> Option<u64> {
+    text.as_ref()?.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok())
+}
+
 fn usage(folder: BorrowedFd<'_>) -> Usage {
     let read = |file: &str| {
         let mut text = String::new();
@@ -166,9 +175,6 @@ fn usage(folder: BorrowedFd<'_>) -> Usage {
         File::from(file).read_to_string(&mut text).ok().map(|_| text)
     };
     let number = |file| read(file)?.trim().parse().ok();
-    let field = |text: &Option<String>, key: &str| {
-        text.as_ref()?.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok())
-    };
     let cpu = read("cpu.stat");
     Usage {
         cpu_usec: field(&cpu, "usage_usec"),

@@ -4,12 +4,16 @@
 mod cgroup;
 mod subtree;
 mod systemd;
+mod tree;
 
+use std::cell::Cell;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 pub use cgroup::{Cgroup, Controls};
 use subtree::Subtree;
 pub use systemd::{Bus, Manager};
+pub use tree::ProcessTree;
 
 use crate::model::{Context, Limit, Limits, Percent, Result, SeatId};
 
@@ -19,6 +23,8 @@ const SLICE: &str = "agent.slice";
 const SLICE_TASKS: u32 = 16_384;
 const SLICE_MEMORY: Percent = Percent(80);
 const SLICE_WEIGHT: u64 = 20;
+
+const MOVES_STAY_QUICK: Duration = Duration::from_millis(15);
 
 pub fn host_memory() -> u64 {
     let system = rustix::system::sysinfo();
@@ -38,9 +44,14 @@ pub struct Scopes {
     mount: Option<PathBuf>,
     slice: Option<Cgroup>,
     enforceable: Vec<Limit>,
+    move_expected_at: Cell<Option<Instant>>,
 }
 
 impl Scopes {
+    fn new(driver: Driver, mount: Option<PathBuf>, slice: Option<Cgroup>, enforceable: Vec<Limit>) -> Self {
+        Self { driver, mount, slice, enforceable, move_expected_at: Cell::new(None) }
+    }
+
     pub async fn with_systemd(bus: Bus) -> Result<Self> {
         let manager = Manager::new(bus);
         let mount = cgroup::mount_point();
@@ -48,7 +59,7 @@ impl Scopes {
         let root = mount.as_deref().map(|mount| Cgroup::new(mount, &root));
         let enforceable = root.as_ref().map(Cgroup::enforceable).unwrap_or_default();
         manager.provide_slice(&enforceable).await;
-        Ok(Self { driver: Driver::Systemd(manager), mount, slice: root.map(|root| root.child(SLICE)), enforceable })
+        Ok(Self::new(Driver::Systemd(manager), mount, root.map(|root| root.child(SLICE)), enforceable))
     }
 
     /// Uses a subtree of this process's own cgroup, if it may make one.
@@ -57,9 +68,9 @@ impl Scopes {
         match mount.as_deref().map(Subtree::create) {
             Some(Ok(subtree)) => {
                 let (slice, enforceable) = (Some(subtree.slice().clone()), subtree.slice().enforceable());
-                Self { driver: Driver::Subtree(subtree), mount, slice, enforceable }
+                Self::new(Driver::Subtree(subtree), mount, slice, enforceable)
             }
-            _ => Self { driver: Driver::Nothing, mount, slice: None, enforceable: Vec::new() },
+            _ => Self::new(Driver::Nothing, mount, None, Vec::new()),
         }
     }
 
@@ -96,6 +107,19 @@ impl Scopes {
             }
             Driver::Subtree(subtree) => subtree.keepers().admit(spawner).context("cannot make a cgroup for keepers"),
             Driver::Nothing => Ok(()),
+        }
+    }
+
+    /// The first move between cgroups after a lull waits some 10 ms for an RCU grace period, and
+    /// those that follow do not. Moving this process to where it is begins that wait now, while
+    /// there is other work to do.
+    pub fn expect_a_move(&self) {
+        let own = || self.cgroup_named(&cgroup::of_process(std::process::id()).ok()?);
+        if self.move_expected_at.replace(Some(Instant::now())).is_none_or(|last| last.elapsed() > MOVES_STAY_QUICK)
+            && let Some(own) = own()
+            && std::fs::metadata("/tmp/nowarm").is_err()
+        {
+            tokio::task::spawn_blocking(move || own.admit(0));
         }
     }
 

@@ -8,7 +8,7 @@ mod watched;
 
 pub use descriptors::{activated_socket, close_inherited, peer_groups};
 pub use mount::{Attributes, set_mount_attributes};
-pub use process::{Forked, exit_now, fork, reap_automatically, set_title, spawn_as_leader};
+pub use process::{Forked, exit_now, fork, reap_automatically, release_free_memory, set_title, spawn_as_leader};
 pub use watched::Watched;
 
 /// Turns the -1 of a C call into its `errno`.

@@ -36,6 +36,15 @@ pub fn exit_now(status: i32) -> ! {
     unsafe { libc::_exit(status) }
 }
 
+/// Gives the kernel back the heap that a burst left free. glibc would keep it for good.
+pub fn release_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: `malloc_trim` has no preconditions.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// Whether children vanish when they end, or wait to be reaped.
 pub fn reap_automatically(automatically: bool) -> io::Result<()> {
     let handler = if automatically { SigHandler::SigIgn } else { SigHandler::SigDfl };

@@ -13,7 +13,7 @@ fn alice() -> User {
 
 fn limits_of(seat: &Seat) -> [String; 3] {
     ["memory.max", "pids.max", "cpu.max"]
-        .map(|file| fs::read_to_string(seat.cgroup().join(file)).unwrap().trim().to_owned())
+        .map(|file| fs::read_to_string(seat.cgroup().join(file)).unwrap_or_default().trim().to_owned())
 }
 
 #[test]
@@ -37,7 +37,9 @@ fn the_defaults_are_half_the_memory_and_4096_tasks() {
     let [memory, tasks, cpu] = limits_of(&seat);
     let half = rustix::system::sysinfo().totalram / 2;
     assert!(half.abs_diff(memory.parse().unwrap()) < 4096);
-    assert_eq!([tasks, cpu], ["4096", "max 100000"]);
+    assert_eq!(tasks, "4096");
+    // systemd leaves the controller off until some seat has a CPU limit.
+    assert!(matches!(&cpu[..], "" | "max 100000"), "{cpu}");
 }
 
 #[test]

@@ -22,7 +22,7 @@ use crate::terminal::DetachWatch;
 const MOST_TYPED_AHEAD: usize = 64 << 20;
 
 /// How long the output thread gets to finish before this one ends the process.
-const LEAVE_PATIENCE: Duration = Duration::from_secs(2);
+const LEAVE_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Call before any thread is started, so that all of them block these.
 pub fn block_signals() -> Result<SignalFd> {
@@ -47,7 +47,8 @@ pub struct Input {
     pub attached: UnixStream,
     pub signals: SignalFd,
     pub detach_key: Option<ControlKey>,
-    pub forwards: bool,
+    /// How input is announced to the keeper, unless none is passed on.
+    pub typing: Option<Request>,
     pub owns_pipes: bool,
     pub left: Arc<OnceLock<Left>>,
     pub raw_mode: Option<RawMode>,
@@ -104,11 +105,12 @@ impl Input {
     }
 
     fn relay(&self) -> Left {
-        let wire = self.forwards.then(|| keeper::connect(&self.seat).ok()).flatten();
+        let wire = self.typing.as_ref().and_then(|_| keeper::connect(&self.seat).ok());
         let mut outgoing = Outgoing { wire, waiting: VecDeque::new(), unacknowledged: 0, last: None };
+        outgoing.send(self.typing.as_ref());
         let mut watch = self.detach_key.map(DetachWatch::new);
         let read_ahead = if watch.is_some() { MOST_TYPED_AHEAD } else { 1 };
-        let mut is_open = self.forwards || watch.is_some();
+        let mut is_open = self.typing.is_some() || watch.is_some();
         let (stdin, mut typed, mut passed) = (io::stdin(), Vec::with_capacity(64 << 10), Vec::new());
         loop {
             let wants_input =

@@ -10,23 +10,27 @@ use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::sync::{Arc, OnceLock};
 
-use rustix::event::{PollFd, PollFlags};
-
 use self::input::Input;
-use self::tty::RawMode;
 pub use self::tty::terminal_size;
+use self::tty::{Lent, write_fully};
 use super::output;
 use super::session::Session;
-use crate::model::{Context, ControlKey, Error, Receipt, Result, Seat};
+use crate::model::{Code, Context, ControlKey, Error, Receipt, Result, Seat};
 use crate::protocol::api::OneSeat;
-use crate::protocol::keeper::{self, Attachment, Event, Request};
-use crate::protocol::{Frame, Stream, Wire, wait_for};
+use crate::protocol::keeper::{self, Attachment, Event, Job, Request};
+use crate::protocol::{Frame, Stream, Wire};
 
-pub struct Relay {
-    /// The program has not started, and the launch has another reply to come.
-    pub launching: bool,
-    pub read_only: bool,
-    pub detach_key: ControlKey,
+/// A slow terminal takes little time over this much, so leaving is never far behind the key.
+const WRITE_SIZE: usize = 16 << 10;
+
+pub enum Relay {
+    Attach {
+        /// The program has not started, and the launch has another reply to come.
+        launching: bool,
+        read_only: bool,
+        detach_key: ControlKey,
+    },
+    Exec(Job),
 }
 
 /// Why the input thread ended the relay.
@@ -43,90 +47,119 @@ enum End {
     Cut,
 }
 
-/// `write_all` for a descriptor that another program may have made non-blocking.
-fn write_fully(out: impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
-    while !bytes.is_empty() {
-        match rustix::io::write(&out, bytes) {
-            Ok(length) => bytes = &bytes[length..],
-            Err(rustix::io::Errno::AGAIN | rustix::io::Errno::INTR) => {
-                wait_for(&mut [PollFd::new(&out, PollFlags::OUT)], None)?;
-            }
-            Err(error) => return Err(error.into()),
-        }
-    }
-    Ok(())
+/// Where a seat's output goes.
+struct Output {
+    terminal: Option<Lent>,
+    owns_pipes: bool,
+    left: Arc<OnceLock<Left>>,
+    /// Set once the program runs.
+    greeted: bool,
 }
 
-/// Copies output until the seat or the connection ends. `greeted` is set once the program runs.
-fn show(wire: &mut Wire, owns_pipes: bool, greeted: &mut bool) -> Result<End> {
-    loop {
-        let Ok(frame) = wire.take() else { return Ok(End::Cut) };
-        match frame {
-            Some(Frame::Data(stream, bytes)) => {
-                let written = if stream == Stream::Err {
-                    write_fully(io::stderr(), bytes)
-                } else {
-                    write_fully(io::stdout(), bytes)
-                };
-                match written {
-                    Err(error) if error.kind() == io::ErrorKind::BrokenPipe && owns_pipes => {
-                        drop(wire.await_send(&Request::CloseOutput(stream)))
+impl Output {
+    fn write(&mut self, stream: Stream, bytes: &[u8]) -> io::Result<()> {
+        match &mut self.terminal {
+            Some(terminal) => bytes
+                .chunks(WRITE_SIZE)
+                .take_while(|_| self.left.get().is_none())
+                .try_for_each(|piece| terminal.write(piece)),
+            None if stream == Stream::Err => write_fully(io::stderr(), bytes),
+            None => write_fully(io::stdout(), bytes),
+        }
+    }
+
+    /// Copies output until the seat or the connection ends.
+    fn show(&mut self, wire: &mut Wire) -> io::Result<End> {
+        loop {
+            let Ok(frame) = wire.take() else { return Ok(End::Cut) };
+            match frame {
+                Some(Frame::Data(stream, bytes)) => match self.write(stream, bytes) {
+                    Err(error) if error.kind() == io::ErrorKind::BrokenPipe && self.owns_pipes => {
+                        drop(wire.await_send(&Request::CloseOutput(stream)));
                     }
-                    written => written.context("cannot write the seat's output")?,
+                    written => written?,
+                },
+                Some(Frame::Message(Event::Repaint)) => {
+                    self.terminal.iter_mut().try_for_each(Lent::prepare_for_repaint)?
+                }
+                Some(Frame::Message(Event::Hello { .. })) => self.greeted = true,
+                Some(Frame::Message(Event::Ended(receipt))) => return Ok(End::Ended(receipt)),
+                Some(Frame::Message(Event::Refused(error))) => return Ok(End::Refused(error)),
+                Some(_) => {}
+                None => {
+                    let Ok(()) = wire.await_more(None) else { return Ok(End::Cut) };
                 }
             }
-            Some(Frame::Message(Event::Hello { .. })) => *greeted = true,
-            Some(Frame::Message(Event::Ended(receipt))) => return Ok(End::Ended(receipt.into())),
-            Some(Frame::Message(Event::Refused(error))) => return Ok(End::Refused(error)),
-            Some(_) => {}
-            None => {
-                let Ok(()) = wire.await_more(None) else { return Ok(End::Cut) };
-            }
         }
     }
 }
 
-pub fn run(session: &mut Session, mut seat: Seat, relay: &Relay) -> Result<u8> {
-    let on_terminal = seat.terminal && io::stdout().is_terminal();
-    let interactive = on_terminal && io::stdin().is_terminal();
-    let owns_pipes = relay.launching && !seat.terminal;
-    let (left, mut greeted) = (Arc::new(OnceLock::new()), false);
-
-    let end = match keeper::connect(&seat) {
-        Ok(mut wire) => {
-            if interactive {
-                output::say(format_args!("attached to {}; {} detaches", seat.handle, relay.detach_key));
-            }
-            let signals = input::block_signals()?;
-            let raw_mode = interactive.then(RawMode::enter).transpose()?;
-            let size = terminal_size().filter(|_| on_terminal);
-            let _ = wire.await_send(&Request::Attach(Attachment {
-                size,
-                read_only: relay.read_only,
-                lossless: !on_terminal,
-            }));
-            let input = Input {
-                seat: seat.clone(),
-                attached: wire.as_fd().try_clone_to_owned().context("cannot share a socket")?.into(),
-                signals,
-                detach_key: interactive.then_some(relay.detach_key),
-                forwards: !relay.read_only,
-                owns_pipes,
-                left: left.clone(),
-                raw_mode: raw_mode.clone(),
-            };
-            std::thread::Builder::new().spawn(|| input.run()).context("cannot start a thread")?;
-            if !relay.launching {
-                session.client.hang_up();
-            }
-            let end = show(&mut wire, owns_pipes, &mut greeted);
-            raw_mode.iter().for_each(RawMode::leave);
-            end?
+/// Returns how the relay ended, and whether the program had started by then.
+fn relay(mut wire: Wire, seat: &Seat, relay: Relay, left: &Arc<OnceLock<Left>>) -> Result<(End, bool)> {
+    let (has_terminal, is_job, owns_pipes, read_only, detach_key) = match &relay {
+        &Relay::Attach { launching, read_only, detach_key } => {
+            (seat.terminal, false, launching && !seat.terminal, read_only, Some(detach_key))
         }
-        Err(error) if crate::protocol::socket::nobody_listens(&error) => End::Cut,
+        Relay::Exec(job) => (job.terminal.is_some(), true, true, false, None),
+    };
+    let on_terminal = has_terminal && io::stdout().is_terminal();
+    let interactive = on_terminal && io::stdin().is_terminal();
+    let detach_key = detach_key.filter(|_| interactive);
+    let notice =
+        detach_key.map(|key| format!("{}{}; {key} detaches", seat.handle, if read_only { ", read-only" } else { "" }));
+    notice.iter().for_each(|notice| output::say(format_args!("attached to {notice}")));
+
+    let signals = input::block_signals()?;
+    let terminal = on_terminal.then(|| Lent::new(interactive, notice.as_deref())).transpose()?;
+    let client = std::process::id();
+    match relay {
+        Relay::Attach { .. } => {
+            let (size, answers) = (terminal_size().filter(|_| on_terminal), interactive && !read_only);
+            let _ = wire.await_send(&Request::Attach(Attachment {
+                client,
+                size,
+                read_only,
+                lossless: !on_terminal,
+                answers,
+            }));
+        }
+        Relay::Exec(job) => {
+            if !matches!(keeper::ask(&mut wire, seat, &Request::Exec(job))?, Event::Done) {
+                return Err(Error::new(Code::WrongState, format!("{} has ended", seat.handle)));
+            }
+        }
+    }
+    let input = Input {
+        seat: seat.clone(),
+        attached: wire.as_fd().try_clone_to_owned().context("cannot share a socket")?.into(),
+        signals,
+        detach_key,
+        typing: (!read_only).then_some(Request::Type { client, job: is_job }),
+        owns_pipes,
+        left: left.clone(),
+        raw_mode: terminal.as_ref().and_then(|terminal| terminal.raw_mode.clone()),
+    };
+    std::thread::Builder::new().spawn(|| input.run()).context("cannot start a thread")?;
+
+    let mut output = Output { terminal, owns_pipes, left: left.clone(), greeted: false };
+    let end = output.show(&mut wire).context("cannot write the seat's output")?;
+    if let Some(terminal) = &mut output.terminal {
+        terminal.interrupted = output.greeted && matches!(end, End::Cut);
+    }
+    Ok((end, output.greeted))
+}
+
+pub fn run(session: &mut Session, mut seat: Seat, how: Relay) -> Result<u8> {
+    let (launching, is_job) = (matches!(how, Relay::Attach { launching: true, .. }), matches!(how, Relay::Exec(_)));
+    if !launching {
+        session.client.hang_up();
+    }
+    let left = Arc::new(OnceLock::new());
+    let (end, greeted) = match keeper::connect(&seat) {
+        Ok(wire) => relay(wire, &seat, how, &left)?,
+        Err(error) if crate::protocol::socket::nobody_listens(&error) => (End::Cut, false),
         Err(error) => return Err(keeper::unreachable(&seat, &error)),
     };
-
     match (end, left.get()) {
         (End::Ended(receipt), _) => seat.apply(*receipt),
         (End::Refused(error), _) => return Err(error),
@@ -135,8 +168,9 @@ pub fn run(session: &mut Session, mut seat: Seat, relay: &Relay) -> Result<u8> {
             return Ok(0);
         }
         (End::Cut, Some(Left::Signalled(number))) => return Ok(128 + *number as u8),
+        (End::Cut, None) if is_job => return Err(keeper::unreachable(&seat, &io::ErrorKind::UnexpectedEof.into())),
         (End::Cut, None) => {
-            if relay.launching && !greeted {
+            if launching && !greeted {
                 session.client.next_reply::<OneSeat>()?;
             }
             seat = super::wait::until_ended(session, &seat)?;

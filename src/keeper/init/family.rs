@@ -1,33 +1,22 @@
 //! Init's descendants, which are all the other processes of a seat.
 
-use std::collections::HashMap;
-
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use procfs::process::Process;
 use rustix::process::{Pid, Signal, WaitOptions};
 
-/// Found by parentage, for a seat that has no PID namespace. Orphans are adopted by init.
-fn descendants() -> Vec<Pid> {
-    let mut children = HashMap::<_, Vec<_>>::new();
-    for stat in procfs::process::all_processes().into_iter().flatten().flat_map(|process| process?.stat()) {
-        children.entry(stat.ppid).or_default().push(stat.pid);
-    }
-    let (mut found, mut pending) = (Vec::new(), vec![rustix::process::getpid().as_raw_pid()]);
-    while let Some(parent) = pending.pop() {
-        let next = children.remove(&parent).unwrap_or_default();
-        found.extend(next.iter().copied().filter_map(Pid::from_raw));
-        pending.extend(next);
-    }
-    found
-}
+use crate::scope::ProcessTree;
 
 pub fn signal_all(signal: Signal) {
     if rustix::process::getpid().is_init() {
         // The group of PID 1 is spelt -1, which means every other process in the namespace.
         let _ = rustix::process::kill_process_group(Pid::INIT, signal);
     } else {
-        for process in descendants() {
+        // Init adopts orphans, so its descendants are the whole seat.
+        let tree = ProcessTree::read();
+        for process in
+            tree.descendants(std::process::id() as i32).into_iter().filter_map(|stat| Pid::from_raw(stat.pid))
+        {
             let _ = rustix::process::kill_process(process, signal);
         }
     }

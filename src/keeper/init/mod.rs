@@ -4,6 +4,7 @@ mod family;
 mod spawn;
 
 use std::io;
+use std::os::fd::OwnedFd;
 
 use nix::sys::signal::{SigSet, Signal as NixSignal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -14,7 +15,8 @@ use serde::{Deserialize, Serialize};
 use self::spawn::{Ends, Spawner};
 use crate::confine::view::View;
 use crate::confine::{self, Identity};
-use crate::model::{Context, Error, OsText, Result, Size};
+use crate::model::{Context, Error, OsText, Result, Size, Variable};
+use crate::protocol::keeper::Job;
 use crate::protocol::{Wire, wait_for};
 use crate::sys;
 
@@ -33,7 +35,12 @@ pub enum ToInit {
     Run,
     /// The keeper has the program's PID, so the program may be reaped.
     Watching,
-    Signal(i32),
+    Exec(Job),
+    /// For the program, or for a job.
+    Signal {
+        job: Option<u32>,
+        number: i32,
+    },
     /// Stands in for the freezer where there is no cgroup.
     Suspend(bool),
     Terminate,
@@ -49,6 +56,19 @@ pub enum FromInit {
     Failed(Error),
     /// The program's raw wait status.
     Exited(i32),
+    /// With the keeper's ends of the job's terminal or pipes.
+    JobStarted {
+        job: u32,
+        terminal: bool,
+    },
+    JobFailed {
+        job: u32,
+        error: Error,
+    },
+    JobExited {
+        job: u32,
+        status: i32,
+    },
     /// Init is the only process left. It leaves when the keeper hangs up.
     Empty {
         cpu_usec: Option<u64>,
@@ -66,13 +86,19 @@ pub fn run(mut keeper: Wire) {
     }
 }
 
+/// The program, or a job, until it is reaped.
+struct Child {
+    job: Option<u32>,
+    pid: Pid,
+    /// Keeps the terminal from hanging up when the child closes it.
+    _terminal: Option<OwnedFd>,
+}
+
 struct Init {
-    /// `None` once it has been reaped, since its PID may then be another's.
-    program: Option<Pid>,
+    spawner: Spawner,
+    children: Vec<Child>,
     children_changed: SignalFd,
     killing: bool,
-    /// Keeps the terminal from hanging up when the program closes it.
-    _terminal: Option<std::os::fd::OwnedFd>,
 }
 
 fn start(keeper: &mut Wire) -> Result<Init> {
@@ -97,21 +123,41 @@ fn start(keeper: &mut Wire) -> Result<Init> {
     let Ends { outer, inner } = Ends::open(terminal).context("cannot make the seat's terminal or pipes")?;
     keeper.put_with(&FromInit::Ready, outer);
     let _run: ToInit = keeper.await_message(None).context(GONE)?;
-    let held = terminal.and_then(|_| inner[0].try_clone().ok());
-    let program = Pid::from_child(&spawner.spawn(&command, inner, terminal.is_some())?);
+    let mut init = Init { spawner, children: Vec::new(), children_changed, killing: false };
+    let program = init.spawn(None, &command, &[], inner, terminal.is_some())?;
     let process = rustix::process::pidfd_open(program, PidfdFlags::empty()).context("cannot watch the program")?;
     keeper.put_with(&FromInit::Started, [process]);
     if keeper.await_message::<ToInit>(None).is_err() {
         family::exterminate();
     }
-    Ok(Init { program: Some(program), children_changed, killing: false, _terminal: held })
+    Ok(init)
 }
 
 impl Init {
+    fn spawn(
+        &mut self,
+        job: Option<u32>,
+        command: &[OsText],
+        added: &[Variable],
+        ends: [OwnedFd; 3],
+        terminal: bool,
+    ) -> Result<Pid> {
+        let held = terminal.then(|| ends[0].try_clone().ok()).flatten();
+        let pid = Pid::from_child(&self.spawner.spawn(command, added, ends, terminal)?);
+        self.children.push(Child { job, pid, _terminal: held });
+        Ok(pid)
+    }
+
+    fn start_job(&mut self, job: &Job) -> Result<Vec<OwnedFd>> {
+        let Ends { outer, inner } = Ends::open(job.terminal).context("cannot make the command's terminal or pipes")?;
+        self.spawn(Some(job.client), &job.command, &job.environment, inner, job.terminal.is_some())?;
+        Ok(outer)
+    }
+
     fn supervise(&mut self, keeper: &mut Wire) -> io::Result<()> {
         loop {
             while let Some(order) = keeper.take_message()? {
-                self.obey(&order);
+                self.obey(order, keeper)?;
             }
             if self.children_changed.read_signal()?.is_some() {
                 self.reap(keeper);
@@ -122,18 +168,27 @@ impl Init {
         }
     }
 
-    fn obey(&mut self, order: &ToInit) {
-        match *order {
-            ToInit::Signal(number) => {
-                if let Some((program, signal)) = self.program.zip(Signal::from_named_raw(number)) {
-                    family::signal_job(program, signal);
+    fn obey(&mut self, order: ToInit, keeper: &mut Wire) -> io::Result<()> {
+        match order {
+            ToInit::Exec(job) => {
+                match self.start_job(&job) {
+                    Ok(ends) => keeper
+                        .put_with(&FromInit::JobStarted { job: job.client, terminal: job.terminal.is_some() }, ends),
+                    Err(error) => keeper.put(&FromInit::JobFailed { job: job.client, error }),
+                }
+                keeper.await_sent()?;
+            }
+            ToInit::Signal { job, number } => {
+                let child = self.children.iter().find(|child| child.job == job);
+                if let Some((child, signal)) = child.zip(Signal::from_named_raw(number)) {
+                    family::signal_job(child.pid, signal);
                 }
             }
             ToInit::Suspend(suspended) => family::signal_all(if suspended { Signal::STOP } else { Signal::CONT }),
             ToInit::Terminate => {
                 // An interactive shell ignores TERM, and leaves when its terminal hangs up.
-                if let Some(shell) = self.program.filter(|&program| family::controls_jobs(program)) {
-                    family::signal_job(shell, Signal::HUP);
+                for shell in self.children.iter().filter(|child| family::controls_jobs(child.pid)) {
+                    family::signal_job(shell.pid, Signal::HUP);
                 }
                 family::signal_all(Signal::TERM);
                 family::signal_all(Signal::CONT);
@@ -144,16 +199,20 @@ impl Init {
             }
             ToInit::Run | ToInit::Watching => {}
         }
+        Ok(())
     }
 
     fn reap(&mut self, keeper: &mut Wire) {
         loop {
             match rustix::process::wait(WaitOptions::NOHANG) {
-                Ok(Some((child, status))) if Some(child) == self.program => {
-                    self.program = None;
-                    keeper.put(&FromInit::Exited(status.as_raw()));
+                Ok(Some((pid, status))) => {
+                    let status = status.as_raw();
+                    for child in self.children.extract_if(.., |child| child.pid == pid) {
+                        keeper.put(
+                            &child.job.map_or(FromInit::Exited(status), |job| FromInit::JobExited { job, status }),
+                        );
+                    }
                 }
-                Ok(Some(_)) => {}
                 Ok(None) if self.killing => return family::signal_all(Signal::KILL),
                 Ok(None) => return,
                 Err(_) => return keeper.put(&FromInit::Empty { cpu_usec: family::cpu_usec() }),

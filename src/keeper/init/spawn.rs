@@ -91,13 +91,26 @@ impl Spawner {
         Ok(Self { environment, oom_score })
     }
 
-    pub fn spawn(&self, command: &[OsText], [input, output, errors]: [OwnedFd; 3], terminal: bool) -> Result<Child> {
+    /// No command means the shell.
+    pub fn spawn(
+        &self,
+        command: &[OsText],
+        added: &[Variable],
+        [input, output, errors]: [OwnedFd; 3],
+        terminal: bool,
+    ) -> Result<Child> {
+        let shell = Variable::find(&self.environment, "SHELL").map(|shell| (shell, &[][..]));
         let (program, arguments) =
-            command.split_first().ok_or_else(|| Error::new(Code::Usage, "there is no command"))?;
+            command.split_first().or(shell).ok_or_else(|| Error::new(Code::Usage, "there is no command"))?;
         let mut child = Command::new(program.as_os_str());
         child.args(arguments.iter().map(OsText::as_os_str)).stdin(input).stdout(output).stderr(errors).env_clear();
         child.envs(std::env::current_dir().map(|directory| ("PWD", directory)));
-        child.envs(self.environment.iter().map(|variable| (variable.name.as_os_str(), variable.value.as_os_str())));
+        child.envs(
+            self.environment
+                .iter()
+                .chain(added)
+                .map(|variable| (variable.name.as_os_str(), variable.value.as_os_str())),
+        );
         let spawned = self.oom_score.raised(|| sys::spawn_as_leader(&mut child, terminal));
         let kind = spawned.as_ref().err().map(io::Error::kind);
         spawned.with_context(|| format!("cannot run \"{:.200}\"", program.to_string())).map_err(|error| match kind {

@@ -7,7 +7,10 @@ mod generations;
 mod launch;
 mod pipes;
 mod recovery;
+mod scripting;
 mod stop;
+mod terminal;
+mod tmux;
 mod workspace;
 
 use crate::support::{User, install};

@@ -76,7 +76,7 @@ fn killing_the_authority_in_the_middle_of_launches_gives_no_wrong_status_and_lea
         "systemctl list-units --all --no-legend 'seat-{0}-*'; pgrep -U {0}; find /run/userdb /run/seat/seats -mindepth 1",
         user.uid
     );
-    eventually("nothing was left", || root_shell(&format!("set +e; {left}")).is_empty());
+    eventually_equal("", || root_shell(&format!("set +e; {left}")));
 }
 
 #[test]

@@ -60,6 +60,17 @@ pub fn status_of(pid: u32) -> procfs::process::Status {
     procfs::process::Process::new(pid as i32).unwrap().status().unwrap()
 }
 
+/// How often a process has been woken.
+pub fn wake_ups(pid: u32) -> u64 {
+    status_of(pid).voluntary_ctxt_switches.unwrap()
+}
+
+/// A process's memory, with its share of what it shares, in KiB.
+pub fn memory_of(pid: u32) -> u64 {
+    let rollup = procfs::process::Process::new(pid as i32).unwrap().smaps_rollup().unwrap();
+    rollup.memory_map_rollup.0[0].extension.map["Pss"] >> 10
+}
+
 pub fn cgroup_of(pid: u32) -> String {
     let groups = fs::read_to_string(format!("/proc/{pid}/cgroup")).unwrap();
     groups.lines().find_map(|line| line.strip_prefix("0::")).unwrap().to_owned()
@@ -91,4 +102,9 @@ impl Drop for HostSettings {
     fn drop(&mut self) {
         let _ = fs::remove_file("/etc/seat/config.toml");
     }
+}
+
+pub fn cpu_ticks(pid: u32) -> u64 {
+    let stat = procfs::process::Process::new(pid as i32).unwrap().stat().unwrap();
+    stat.utime + stat.stime
 }

@@ -2,12 +2,14 @@
 
 mod host;
 mod terminal;
+mod tmux;
 mod user;
 
 use std::time::{Duration, Instant};
 
 pub use host::*;
 pub use terminal::Terminal;
+pub use tmux::Tmux;
 pub use user::{Ran, Run, Seat, User};
 
 /// Only a test that is failing ever waits this long. The VM is slow.
@@ -19,6 +21,18 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + DEADLINE;
     while !holds() {
         assert!(Instant::now() < deadline, "it never happened that {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Like [`eventually`], and shows what was there instead.
+#[track_caller]
+pub fn eventually_equal(wanted: &str, mut look: impl FnMut() -> String) {
+    let deadline = Instant::now() + DEADLINE;
+    while let found = look()
+        && found != wanted
+    {
+        assert!(Instant::now() < deadline, "wanted:\n{wanted}\nfound:\n{found}");
         std::thread::sleep(Duration::from_millis(10));
     }
 }

@@ -62,12 +62,18 @@ impl Terminal {
     /// Reads until `text` comes. Returns what came since the last call, up to its end.
     #[track_caller]
     pub fn expect(&mut self, text: &str) -> String {
+        let start = self.expected_up_to;
+        self.skip_to(text);
+        String::from_utf8_lossy(&self.output[start..self.expected_up_to]).into()
+    }
+
+    #[track_caller]
+    pub fn skip_to(&mut self, text: &str) {
         let (deadline, start) = (Instant::now() + DEADLINE, self.expected_up_to);
         let mut searched = start;
         loop {
             if let Some(at) = memchr::memmem::find(&self.output[searched..], text.as_bytes()) {
-                self.expected_up_to = searched + at + text.len();
-                return String::from_utf8_lossy(&self.output[start..self.expected_up_to]).into();
+                return self.expected_up_to = searched + at + text.len();
             }
             searched = self.output.len().saturating_sub(text.len()).max(start);
             let tail = self.output.len().saturating_sub(2000);
@@ -78,6 +84,12 @@ impl Terminal {
                 String::from_utf8_lossy(&self.output[tail..])
             );
         }
+    }
+
+    #[allow(dead_code, reason = "only the benchmarks call it")]
+    pub fn forget(&mut self) {
+        self.output.clear();
+        self.expected_up_to = 0;
     }
 
     pub fn type_in(&mut self, text: impl AsRef<[u8]>) {

@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 
-use super::{cgroup_folder, eventually};
+use super::{Terminal, cgroup_folder, eventually};
 
 #[derive(Debug)]
 pub struct Ran {
@@ -172,6 +172,16 @@ impl Seat {
     #[track_caller]
     pub fn await_log(&self, text: &str) {
         eventually(&format!("the log showed {text:?}"), || self.command("logs", &[]).run().text().contains(text));
+    }
+
+    pub fn attach(&self, options: &[&str]) -> Terminal {
+        Terminal::open(self.command("attach", options))
+    }
+
+    /// Waits until `pattern` shows, by the product's own means.
+    #[track_caller]
+    pub fn await_text(&self, pattern: &str) {
+        self.command("wait", &["--text", pattern, "--timeout", "60"]).succeeds();
     }
 
     /// Lets a script that waits at `until [ -e NAME ]` go on.

@@ -1,11 +1,14 @@
 //! `seat wait`.
 
+mod activity;
+mod text;
+
 use std::io;
 use std::time::Instant;
 
 use super::output;
 use super::session::{Reading, Session};
-use crate::model::{Code, Error, Result, Seat, Span, State};
+use crate::model::{Activity, Code, Error, Result, Seat, Span, State};
 use crate::protocol::api::{Exact, Lookup, Request};
 use crate::protocol::keeper::{self, Event};
 
@@ -13,6 +16,12 @@ use crate::protocol::keeper::{self, Event};
 pub struct Args {
     #[command(flatten)]
     seat: Reading,
+    /// Wait until this matches the screen, or what was printed since the last `seat send`
+    #[arg(long, value_name = "REGEX", value_parser = text::pattern, allow_hyphen_values = true)]
+    text: Option<regex::Regex>,
+    /// Wait until the activity is this, or one of these
+    #[arg(long, value_name = "STATE[,STATE]", value_delimiter = ',', conflicts_with = "text")]
+    activity: Vec<Activity>,
     /// Give up after this long, with status 124; the seat goes on
     #[arg(long, value_name = "DURATION")]
     timeout: Option<Span>,
@@ -20,7 +29,7 @@ pub struct Args {
 
 /// The seat, once its start has succeeded or failed.
 pub fn once_started(session: &mut Session, lookup: Lookup) -> Result<Seat> {
-    let seat = session.client.seat(&Request::Status(lookup))?;
+    let seat = session.client.seat(&Request::Identify(lookup))?;
     if seat.state != State::Starting {
         return Ok(seat);
     }
@@ -33,11 +42,29 @@ pub fn until_ended(session: &mut Session, seat: &Seat) -> Result<Seat> {
     session.client.seat(&Request::Wait(Lookup::of(seat)))
 }
 
+fn timed_out(seat: &Seat, what: &str) -> Error {
+    Error::new(Code::Timeout, format!("{} has not {what} yet", seat.handle))
+}
+
+fn ended_first(seat: &Seat, what: &str) -> Error {
+    Error::new(Code::WrongState, format!("{} ended, and had not {what}", seat.handle))
+        .hint(format!("see `seat logs {}`", seat.handle))
+}
+
 pub fn run(session: &mut Session, args: Args) -> Result<u8> {
     let deadline = args.timeout.and_then(|timeout| Instant::now().checked_add(timeout.0));
     let mut seat = once_started(session, args.seat.lookup()?)?;
     // Waiting at the keeper is not disturbed by a restart of the authority.
     session.client.hang_up();
+    if let Some(pattern) = &args.text {
+        let found = text::wait(&seat, pattern, deadline)?;
+        let report = serde_json::json!({ "handle": seat.handle, "text": found });
+        return if session.json { output::json(&report) } else { output::line(found) }.map(|()| 0);
+    }
+    if !args.activity.is_empty() {
+        let seat = activity::wait(session, seat, &args.activity, deadline)?;
+        return session.report(&seat, crate::model::word(seat.activity));
+    }
     let told = keeper::connect(&seat).and_then(|mut wire| {
         loop {
             if let Event::Ended(receipt) = wire.await_message(deadline)? {
@@ -46,10 +73,8 @@ pub fn run(session: &mut Session, args: Args) -> Result<u8> {
         }
     });
     match told {
-        Ok(receipt) => seat.apply(receipt),
-        Err(error) if error.kind() == io::ErrorKind::TimedOut => {
-            return Err(Error::new(Code::Timeout, format!("{} has not ended yet", seat.handle)));
-        }
+        Ok(receipt) => seat.apply(*receipt),
+        Err(error) if error.kind() == io::ErrorKind::TimedOut => return Err(timed_out(&seat, "ended")),
         Err(_) if seat.state.has_ended() => {}
         Err(_) => seat = until_ended(session, &seat)?,
     }

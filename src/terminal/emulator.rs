@@ -1,0 +1,139 @@
+//! Follows a program's output, so as to stand in for its terminal and to bring another up to date.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::modes::{CURSOR_VISIBLE, Modes};
+use super::query::{self, Kind};
+use super::report;
+use super::scan::Scanner;
+use super::screen::Screen;
+use crate::model::{Picture, Report, Size};
+
+pub struct Question {
+    place: Range<usize>,
+    pub kind: Kind,
+    pub answer: String,
+}
+
+/// The whole tokens that one read completed.
+pub struct Printed<'a> {
+    bytes: Cow<'a, [u8]>,
+    pub questions: Vec<Question>,
+    pub has_report: bool,
+}
+
+impl Printed<'_> {
+    /// What goes to a terminal. Only one that `answers` is asked anything.
+    pub fn for_terminal(&self, answers: bool) -> Cow<'_, [u8]> {
+        let mut withheld = self.questions.iter().filter(|question| !answers || question.kind == Kind::Ours).peekable();
+        if withheld.peek().is_none() {
+            return Cow::Borrowed(&self.bytes);
+        }
+        let (mut passed, mut from) = (Vec::new(), 0);
+        for question in withheld {
+            passed.extend_from_slice(&self.bytes[from..question.place.start]);
+            from = question.place.end;
+        }
+        passed.extend_from_slice(&self.bytes[from..]);
+        passed.into()
+    }
+}
+
+pub struct Emulator {
+    scanner: Scanner,
+    modes: Modes,
+    screen: Screen,
+    size: Size,
+    report: Option<Report>,
+}
+
+/// A fault in drawing costs the picture, and never the seat.
+#[inline]
+fn guarded(screen: &mut Screen, size: Size, act: impl FnOnce(&mut Screen)) {
+    if catch_unwind(AssertUnwindSafe(|| act(screen))).is_err() {
+        *screen = Screen::new(size);
+    }
+}
+
+impl Emulator {
+    pub fn new(size: Size) -> Self {
+        Self { scanner: Scanner::default(), modes: Modes::default(), screen: Screen::new(size), size, report: None }
+    }
+
+    pub fn feed<'a>(&mut self, bytes: &'a [u8]) -> Printed<'a> {
+        let (mut questions, mut has_report) = (Vec::new(), false);
+        let bytes = self.scanner.feed(bytes, |token, place| {
+            self.modes.observe(token);
+            guarded(&mut self.screen, self.size, |screen| screen.apply(token, &self.modes));
+            has_report |= report::observe(&mut self.report, token);
+            if let Some((kind, answer)) = query::answer(token, &self.screen, &self.modes) {
+                questions.push(Question { place, kind, answer });
+            }
+        });
+        Printed { bytes, questions, has_report }
+    }
+
+    /// The start of a token that has not been passed on.
+    pub fn unfinished(&self) -> &[u8] {
+        self.scanner.pending()
+    }
+
+    #[cfg(test)]
+    pub(super) fn styles(&self) -> Vec<String> {
+        self.screen.styles()
+    }
+
+    pub fn size(&self) -> Size {
+        self.size
+    }
+
+    pub fn resize(&mut self, size: Size) {
+        self.size = size;
+        guarded(&mut self.screen, size, |screen| screen.resize(size));
+    }
+
+    pub fn modes(&self) -> &Modes {
+        &self.modes
+    }
+
+    pub fn report(&self) -> Option<&Report> {
+        self.report.as_ref()
+    }
+
+    /// How many rows have ever scrolled off the top.
+    pub fn scrolled(&self) -> u64 {
+        self.screen.scrolled()
+    }
+
+    /// What brings a terminal with no modes set to this state. It has the first `seen` rows of
+    /// history already.
+    pub fn paint(&mut self, seen: u64, terminal: Size) -> Vec<u8> {
+        let (mut out, modes) = (Vec::new(), &self.modes);
+        guarded(&mut self.screen, self.size, |screen| screen.paint_main(seen, terminal, &mut out));
+        out.extend(modes.restore_keyboard(false).bytes());
+        if modes.is_alternate() {
+            guarded(&mut self.screen, self.size, |screen| screen.paint_alternate(terminal, &mut out));
+            out.extend(modes.restore_keyboard(true).bytes());
+        }
+        out.extend(modes.restore().bytes());
+        guarded(&mut self.screen, self.size, |screen| screen.paint_cursor(modes, &mut out));
+        out.extend(self.scanner.lead_in().bytes());
+        out
+    }
+
+    pub fn picture(&self) -> Picture {
+        let (lines, wraps) = self.screen.lines(false).unzip();
+        Picture {
+            size: self.size,
+            cursor: self.screen.position(),
+            cursor_visible: self.modes.is_set(CURSOR_VISIBLE),
+            alternate: self.modes.is_alternate(),
+            title: self.modes.title().map(str::to_owned),
+            lines,
+            wraps,
+            ansi: self.screen.lines(true).map(|(line, _)| line).collect(),
+        }
+    }
+}

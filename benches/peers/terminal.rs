@@ -24,7 +24,7 @@ fn attached(user: &User, tool: Tool, script: &str) -> Terminal {
     static SESSIONS: AtomicU32 = AtomicU32::new(0);
     let name = format!("s{}", SESSIONS.fetch_add(1, Ordering::Relaxed));
     let file = user.folder.join(format!("{name}.sh")).display().to_string();
-    std::fs::write(&file, script).unwrap();
+    std::fs::write(&file, format!("cd {}; {script}", user.folder.display())).unwrap();
     let words = match tool {
         Tool::Seat => vec!["seat", "launch", "bash", &file],
         Tool::Tmux => vec!["tmux", "-u", "-f", "/dev/null", "new-session", "bash", &file],
@@ -89,7 +89,7 @@ pub fn echo() {
 
 pub fn idle() {
     const SESSIONS: u64 = 20;
-    root_shell("pkill -KILL -u alice; systemctl stop 'seat-*.scope' seat-authority.service; sleep 1");
+    root_shell("pkill -KILL -u alice || :; sleep 1; systemctl stop seat-authority.service");
     let user = User::named("bob");
     write_log(&user, "log", |lines, _| lines >= 5000);
     println!("\n{SESSIONS} detached sessions that have each printed 5,000 lines, counting every process of the tool");

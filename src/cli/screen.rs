@@ -39,5 +39,6 @@ pub fn run(session: &mut Session, args: Args) -> Result<u8> {
     }
     let lines = if args.ansi { picture.ansi } else { picture.lines };
     let used = lines.iter().rposition(|line| !line.is_empty()).map_or(0, |last| last + 1);
-    output::text(&lines[..used].iter().flat_map(|line| [line, "\n"]).collect::<String>()).map(|()| 0)
+    output::text(&lines[..used].iter().flat_map(|line| [line.trim_end_matches(' '), "\n"]).collect::<String>())
+        .map(|()| 0)
 }

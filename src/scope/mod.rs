@@ -117,7 +117,6 @@ impl Scopes {
         let own = || self.cgroup_named(&cgroup::of_process(std::process::id()).ok()?);
         if self.move_expected_at.replace(Some(Instant::now())).is_none_or(|last| last.elapsed() > MOVES_STAY_QUICK)
             && let Some(own) = own()
-            && std::fs::metadata("/tmp/nowarm").is_err()
         {
             tokio::task::spawn_blocking(move || own.admit(0));
         }

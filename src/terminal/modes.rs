@@ -169,13 +169,19 @@ impl Modes {
         self.colors.get(&slot).map(String::as_str)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn observe(&mut self, token: Token<'_>) {
         match token {
-            Token::Text(_) => {}
+            Token::Text(_) | Token::Control(b'\r' | b'\n') => {}
             Token::Csi(Csi { marker: None, last: b'm', parameters, .. }) => {
                 self.traces.pen = !matches!(parameters, b"" | b"0" | b"00");
             }
+            _ => self.observe_rare(token),
+        }
+    }
+
+    fn observe_rare(&mut self, token: Token<'_>) {
+        match token {
             Token::Csi(csi) => self.control_sequence(csi),
             Token::Control(b'\x0e') | Token::Escape([b'(' | b')', b'0']) => self.traces.character_set = true,
             Token::Escape(b"H") => self.traces.tab_stops = true,

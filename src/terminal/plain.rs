@@ -47,7 +47,12 @@ impl Line {
             out.push('\n');
             &self.text
         });
-        out.extend(rest);
+        if rest.iter().all(char::is_ascii) {
+            let bytes: Vec<_> = rest.iter().map(|&ascii| ascii as u8).collect();
+            out.push_str(str::from_utf8(&bytes).unwrap_or_default());
+        } else {
+            out.extend(rest);
+        }
     }
 
     fn finish(&mut self, end: &str, out: &mut String) {
@@ -74,6 +79,10 @@ impl Line {
 
     fn apply(&mut self, token: Token<'_>, out: &mut String) {
         match token {
+            Token::Text(text) if text.is_ascii() && self.column == self.text.len() && self.column < LONGEST_LINE => {
+                self.text.extend(text.iter().copied().map(char::from));
+                self.column = self.text.len();
+            }
             Token::Text(text) => {
                 let text = String::from_utf8_lossy(text);
                 text.chars().filter(|character| !character.is_control()).for_each(|shown| self.write(shown, out));

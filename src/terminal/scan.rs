@@ -68,8 +68,20 @@ impl<'a> Csi<'a> {
     }
 }
 
+/// Looks at 16 bytes at a time, in a form that the compiler turns into vector instructions.
+#[inline(always)]
+fn first_control(bytes: &[u8]) -> Option<usize> {
+    let (blocks, rest) = bytes.as_chunks::<16>();
+    let in_blocks = blocks.iter().enumerate().find_map(|(index, block)| {
+        let found = u128::from_le_bytes(block.map(|byte| u8::from(byte < 0x20) | u8::from(byte == 0x7f)));
+        (found != 0).then(|| 16 * index + found.trailing_zeros() as usize / 8)
+    });
+    in_blocks.or_else(|| Some(16 * blocks.len() + rest.iter().position(u8::is_ascii_control)?))
+}
+
+#[inline(always)]
 fn text(bytes: &[u8]) -> Option<(Token<'_>, usize)> {
-    let length = bytes.iter().position(u8::is_ascii_control).unwrap_or_else(|| {
+    let length = first_control(bytes).unwrap_or_else(|| {
         let is_cut_short = |&at: &usize| bytes[at].leading_ones() as usize > (bytes.len() - at).max(1);
         let last_start = (0..bytes.len()).rev().take(3).find(|&at| bytes[at].leading_ones() != 1);
         last_start.filter(is_cut_short).unwrap_or(bytes.len())
@@ -77,6 +89,7 @@ fn text(bytes: &[u8]) -> Option<(Token<'_>, usize)> {
     (length > 0).then(|| (Token::Text(&bytes[..length]), length))
 }
 
+#[inline(always)]
 fn control_sequence(bytes: &[u8]) -> Option<(Token<'_>, usize)> {
     let end = 2 + bytes[2..].iter().position(|byte| !(0x20..0x40).contains(byte))?;
     let (body, last) = (&bytes[2..end], bytes[end]);
@@ -117,6 +130,7 @@ fn string(bytes: &[u8]) -> Option<(Token<'_>, usize)> {
 }
 
 /// The sequence that `bytes` start with, and its length, if all of it is there.
+#[inline(always)]
 pub fn sequence(bytes: &[u8]) -> Option<(Token<'_>, usize)> {
     match *bytes.get(1)? {
         b'[' => control_sequence(bytes),
@@ -158,7 +172,7 @@ impl Scanner {
         stream
     }
 
-    #[inline]
+    #[inline(always)]
     fn next<'a>(&mut self, bytes: &'a [u8]) -> Option<(Token<'a>, usize)> {
         let &first = bytes.first()?;
         if let Some(kind) = self.overlong {
@@ -167,8 +181,8 @@ impl Scanner {
             return Some((Token::Other, end.unwrap_or(bytes.len())));
         }
         match first {
-            ESC if bytes.len() < LONGEST => sequence(bytes),
-            ESC => sequence(&bytes[..LONGEST]).or_else(|| {
+            ESC => sequence(&bytes[..bytes.len().min(LONGEST)]).or_else(|| {
+                bytes.get(LONGEST - 1)?;
                 self.overlong = Some(bytes[1]).filter(|&kind| is_string(kind));
                 // The last byte may be the start of the terminator.
                 Some((Token::Other, LONGEST - 1))

@@ -20,8 +20,9 @@ const SEARCH_SIZE: usize = 256 << 10;
 const LOOK_GAP: Duration = Duration::from_millis(10);
 
 /// `^` and `$` match at each line.
-pub fn pattern(text: &str) -> Result<Regex, regex::Error> {
-    RegexBuilder::new(text).multi_line(true).build()
+pub fn pattern(text: &str) -> Result<Regex, String> {
+    let cause = |error: regex::Error| error.to_string().rsplit("error: ").next().unwrap_or_default().to_owned();
+    RegexBuilder::new(text).multi_line(true).build().map_err(cause)
 }
 
 /// Searches a log's plain text as it grows.

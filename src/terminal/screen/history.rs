@@ -48,7 +48,8 @@ impl History {
     pub fn since(&self, count: u64) -> Vec<u8> {
         let rows = self.lengths.iter().rev().take(self.count.saturating_sub(count) as usize);
         let length = rows.map(|&length| length as usize).sum::<usize>();
-        self.bytes.range(self.bytes.len() - length..).copied().collect()
+        let mut all = <[_; 2]>::from(self.bytes.as_slices()).concat();
+        all.split_off(all.len() - length)
     }
 
     pub fn clear(&mut self) {

@@ -12,7 +12,7 @@ use crate::model::{Position, Size};
 /// Whether a terminal that prints the two rows one after the other wraps between them by itself.
 fn flows_into(row: &Row, next: &Row) -> bool {
     let starts_wide = next.cells.get(1).is_some_and(|cell| cell.glyph == Glyph::Tail);
-    row.wraps && !next.used().is_empty() && (starts_wide || !row.has_gap())
+    row.wraps && !next.cells.is_empty() && (starts_wide || !row.has_gap())
 }
 
 impl Screen {
@@ -21,7 +21,7 @@ impl Screen {
     fn paint_rows(&self, rows: &VecDeque<Row>, terminal: Size, out: &mut Vec<u8>) {
         let columns = usize::from(terminal.columns);
         for (index, row) in rows.iter().enumerate() {
-            let mut cells = row.used();
+            let mut cells = &row.cells[..];
             if cells.len() > columns {
                 cells = &cells[..columns - usize::from(cells[columns].glyph == Glyph::Tail)];
             }

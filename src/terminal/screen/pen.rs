@@ -3,21 +3,25 @@
 use super::super::scan::{Csi, number};
 use super::table::Entry;
 
-/// Each form is kept as the program gave it, since terminals draw them differently.
+/// The form that the program gave a colour in, which terminals draw differently, and its numbers.
+/// Plain bytes make the pens of two cells quick to compare.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Color {
-    #[default]
-    Default,
-    /// 0 to 7, or 60 to 67 for the bright ones: the distance of its code from black's.
-    Named(u8),
-    Indexed(u8),
-    Rgb([u8; 3]),
+pub struct Color([u8; 4]);
+
+/// Its number is 0 to 7, or 60 to 67 for the bright ones: the distance of its code from black's.
+const NAMED: u8 = 1;
+const RGB: u8 = 2;
+const INDEXED: u8 = 5;
+
+impl Color {
+    pub const DEFAULT: Self = Self([0; 4]);
 }
 
 /// The codes that each turn on one bit of [`Pen::effects`], with the code that turns it off.
 const EFFECTS: [(u8, u8); 8] = [(1, 22), (2, 22), (3, 23), (5, 25), (7, 27), (8, 28), (9, 29), (53, 55)];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C, align(4))]
 pub struct Pen {
     foreground: Color,
     pub background: Color,
@@ -31,8 +35,8 @@ pub struct Pen {
 fn extended_color(mut numbers: impl Iterator<Item = u16>) -> Option<Color> {
     let mut next = || u8::try_from(numbers.next()?).ok();
     match next()? {
-        5 => Some(Color::Indexed(next()?)),
-        2 => Some(Color::Rgb([next()?, next()?, next()?])),
+        INDEXED => Some(Color([INDEXED, next()?, 0, 0])),
+        RGB => Some(Color([RGB, next()?, next()?, next()?])),
         _ => None,
     }
 }
@@ -68,11 +72,11 @@ impl Pen {
                 4 => self.underline = parts().next().unwrap_or(1).min(5) as u8,
                 21 => self.underline = 2,
                 24 => self.underline = 0,
-                code @ (30..=37 | 90..=97) => self.foreground = Color::Named(code as u8 - 30),
-                code @ (40..=47 | 100..=107) => self.background = Color::Named(code as u8 - 40),
+                code @ (30..=37 | 90..=97) => self.foreground = Color([NAMED, code as u8 - 30, 0, 0]),
+                code @ (40..=47 | 100..=107) => self.background = Color([NAMED, code as u8 - 40, 0, 0]),
                 code @ (38 | 39 | 48 | 49 | 58 | 59) => {
                     let color = match parts().count() {
-                        _ if code % 10 == 9 => Some(Color::Default),
+                        _ if code % 10 == 9 => Some(Color::DEFAULT),
                         0 => extended_color(fields.by_ref().map(number)),
                         // The long form names a colour space after the 2.
                         5.. => extended_color(parts().take(1).chain(parts().skip(2))),
@@ -108,13 +112,12 @@ impl Pen {
             style => out.extend_from_slice(&[b';', b'4', b':', b'0' + style]),
         }
         for (color, black) in [(self.foreground, 30), (self.background, 40), (self.underline_color, 50)] {
-            let codes: &[u8] = match color {
-                Color::Default => &[],
-                Color::Named(distance) => &[black + distance],
-                Color::Indexed(index) => &[black + 8, 5, index],
-                Color::Rgb([red, green, blue]) => &[black + 8, 2, red, green, blue],
-            };
-            codes.iter().for_each(|&code| push_code(out, code));
+            match color.0 {
+                [NAMED, distance, ..] => push_code(out, black + distance),
+                [INDEXED, index, ..] => [black + 8, INDEXED, index].into_iter().for_each(|code| push_code(out, code)),
+                [RGB, ..] => [black + 8].into_iter().chain(color.0).for_each(|code| push_code(out, code)),
+                _ => {}
+            }
         }
         out.push(b'm');
     }

@@ -10,19 +10,16 @@ use super::row::{Cell, Glyph};
 /// A character keeps its combining marks up to this many bytes.
 const LONGEST_CLUSTER: usize = 32;
 
-/// What `_` to `~` stand for in the line-drawing set.
-const LINE_DRAWING: &str = " ◆▒␉␌␍␊°±␤␋┘┐┌└┼⎺⎻─⎼⎽├┤┴┬│≤≥π≠£·";
-
 impl Screen {
     pub(super) fn print(&mut self, text: &[u8], modes: &Modes) {
-        let draws_lines = self.cursor.draws_lines[usize::from(self.cursor.shifted)];
-        if text.is_ascii() && !draws_lines && !modes.inserts() {
+        if text.is_ascii() && !self.draws_lines() && !modes.inserts() {
             return self.print_ascii(text, modes);
         }
-        for character in String::from_utf8_lossy(text).chars() {
-            let place = (character as usize).checked_sub('_' as usize).filter(|_| draws_lines);
-            self.print_char(place.and_then(|place| LINE_DRAWING.chars().nth(place)).unwrap_or(character), modes);
-        }
+        String::from_utf8_lossy(text).chars().for_each(|character| self.print_char(character, modes));
+    }
+
+    fn draws_lines(&self) -> bool {
+        self.cursor.draws_lines[usize::from(self.cursor.shifted)]
     }
 
     fn print_ascii(&mut self, mut text: &[u8], modes: &Modes) {
@@ -51,15 +48,17 @@ impl Screen {
             }
             let column = self.cursor.column;
             if column + 1 == self.columns {
-                self.row().overwrite(column, [Cell { glyph: Glyph::Gap, ..Cell::blank(Color::Default) }].into_iter());
+                self.row().overwrite(column, [Cell { glyph: Glyph::Gap, ..Cell::blank(Color::DEFAULT) }].into_iter());
             }
             self.wrap();
         }
         let (column, edge, pen) = (self.cursor.column, self.right_edge(), self.cursor.pen);
         if modes.inserts() {
-            self.row().insert(column..edge, width, Color::Default);
+            self.row().insert(column..edge, width, Color::DEFAULT);
         }
-        let halves = [Glyph::Char(character), Glyph::Tail].map(|glyph| Cell { glyph, pen });
+        let is_drawn = self.draws_lines() && ('_'..='~').contains(&character);
+        let first = if is_drawn { Glyph::Drawn(character as u8) } else { Glyph::Char(character) };
+        let halves = [first, Glyph::Tail].map(|glyph| Cell { glyph, pen });
         self.row().overwrite(column, halves.into_iter().take(width));
         self.advance(width);
     }
@@ -81,7 +80,7 @@ impl Screen {
             self.row().extend_to(columns);
             self.row().wraps = true;
         }
-        self.line_feed(Color::Default);
+        self.line_feed(Color::DEFAULT);
         self.cursor.column = self.margins.start;
     }
 
@@ -95,7 +94,7 @@ impl Screen {
         let cluster = match base.glyph {
             Glyph::Char(character) => format!("{character}{mark}"),
             Glyph::Cluster(entry) => format!("{}{mark}", self.table.get(entry)),
-            Glyph::Tail | Glyph::Gap => return,
+            Glyph::Drawn(_) | Glyph::Tail | Glyph::Gap => return,
         };
         if cluster.len() <= LONGEST_CLUSTER {
             base.glyph = Glyph::Cluster(self.table.intern(&cluster));

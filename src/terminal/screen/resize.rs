@@ -38,7 +38,7 @@ impl Screen {
     /// Prints the history and the rows again at a new size. Returns where `cursor` comes to be.
     fn reflow(&mut self, cursor: Cursor, columns: usize, rows: usize) -> Cursor {
         let row_of_cursor = cursor.row.min(self.rows.len() - 1);
-        let is_used = |row: &Row| !row.used().is_empty() || row.fill != Color::Default;
+        let is_used = |row: &Row| !row.used().is_empty() || row.fill != Color::DEFAULT;
         let used = self.rows.iter().rposition(is_used).unwrap_or(0).max(row_of_cursor) + 1;
         // A screen that shrinks gives up its empty rows first.
         let kept = used.max(rows.min(self.rows.len()));

@@ -5,12 +5,17 @@ use std::ops::Range;
 use super::pen::{Color, Pen};
 use super::table::{Entry, Table};
 
+/// What `_` to `~` stand for in the line-drawing set.
+const LINE_DRAWING: &str = " ,◆,▒,␉,␌,␍,␊,°,±,␤,␋,┘,┐,┌,└,┼,⎺,⎻,─,⎼,⎽,├,┤,┴,┬,│,≤,≥,π,≠,£,·";
+
 /// A row loses its links past this many bytes. A link is far longer than the cell that it is on.
 const MOST_LINKED_BYTES: usize = 8 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Glyph {
     Char(char),
+    /// A letter of the line-drawing set.
+    Drawn(u8),
     /// A character and its combining marks.
     Cluster(Entry),
     /// The right half of a wide character.
@@ -43,6 +48,9 @@ impl Cell {
         match self.glyph {
             Glyph::Char(character) if character.is_ascii() => out.push(character as u8),
             Glyph::Char(character) => out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes()),
+            Glyph::Drawn(letter) => {
+                out.extend(LINE_DRAWING.split(',').nth(usize::from(letter - b'_')).unwrap_or(" ").bytes())
+            }
             Glyph::Cluster(entry) => out.extend_from_slice(table.get(entry).as_bytes()),
             Glyph::Tail | Glyph::Gap => {}
         }
@@ -74,13 +82,25 @@ pub fn change_pen(from: &Pen, to: &Pen, table: &Table, out: &mut Vec<u8>) {
 /// Writes cells for a terminal that has the default pen, and leaves it with that.
 pub fn write_cells(cells: &[Cell], table: &Table, out: &mut Vec<u8>) {
     let (mut pen, links_end) = (Pen::default(), out.len() + MOST_LINKED_BYTES);
-    for cell in cells {
-        if cell.pen != pen {
-            let next = cell.pen.with_link(cell.pen.link.filter(|_| out.len() < links_end));
-            change_pen(&pen, &next, table, out);
-            pen = next;
+    for run in cells.chunk_by(|one, next| one.pen == next.pen) {
+        let next = run[0].pen.with_link(run[0].pen.link.filter(|_| out.len() < links_end));
+        change_pen(&pen, &next, table, out);
+        pen = next;
+        // Text is nearly always ASCII, which can be copied with no branch for each cell.
+        let start = out.len();
+        out.extend(
+            run.iter().map(|cell| if let Glyph::Char(text @ ..='~') = cell.glyph { text as u8 } else { u8::MAX }),
+        );
+        if out[start..].is_ascii() {
+            continue;
         }
-        cell.write_text(table, out);
+        out.truncate(start);
+        for cell in run {
+            match cell.glyph {
+                Glyph::Drawn(letter) => out.extend(b"\x1b(0".iter().chain([&letter]).chain(b"\x1b(B")),
+                _ => cell.write_text(table, out),
+            }
+        }
     }
     change_pen(&pen, &Pen::default(), table, out);
 }
@@ -169,7 +189,7 @@ impl Row {
 
     /// Writes what colours the rest of a terminal's row.
     pub fn write_fill(&self, out: &mut Vec<u8>) {
-        if self.fill == Color::Default {
+        if self.fill == Color::DEFAULT {
             return out.extend_from_slice(b"\x1b[K");
         }
         Pen::erased(self.fill).write(out);
@@ -180,7 +200,7 @@ impl Row {
     pub fn write_flowing(&self, first: usize, columns: usize, table: &Table, out: &mut Vec<u8>) {
         let used = self.used();
         write_cells(used.get(first..).unwrap_or_default(), table, out);
-        if self.fill != Color::Default && used.len() < columns {
+        if self.fill != Color::DEFAULT && used.len() < columns {
             self.write_fill(out);
         }
     }

@@ -44,7 +44,8 @@ impl Tmux {
 
     /// The cells with their styles, and the modes.
     pub fn state(&self) -> String {
-        self.run(&["capture-pane", "-p", "-e"]) + "\n" + &self.flags()
+        // tmux ends a row with the style of blank cells that once held text.
+        self.run(&["capture-pane", "-p", "-e"]).replace("\x1b[39m\n", "\n") + "\n" + &self.flags()
     }
 
     #[track_caller]

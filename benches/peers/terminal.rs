@@ -88,21 +88,24 @@ pub fn echo() {
 }
 
 pub fn idle() {
-    const SESSIONS: u64 = 20;
-    root_shell("pkill -KILL -u alice || :; sleep 1; systemctl stop seat-authority.service");
+    [20, 100].into_iter().for_each(idle_sessions);
+}
+
+fn idle_sessions(sessions: u64) {
+    root_shell("pkill -KILL -u alice,bob || :; sleep 1; systemctl stop seat-authority.service");
     let user = User::named("bob");
     write_log(&user, "log", |lines, _| lines >= 5000);
-    println!("\n{SESSIONS} detached sessions that have each printed 5,000 lines, counting every process of the tool");
+    println!("\n{sessions} detached sessions that have each printed 5,000 lines, counting every process of the tool");
     println!("{:44} {:>10} {:>10} {:>8}", "", "KiB each", "wake-ups", "ratio");
     let mut own = None;
     for ((name, tool), pattern) in TOOLS.into_iter().zip(["^seat-", "^tmux", "^shpool", "^dtach"]) {
-        (0..SESSIONS).for_each(|_| drop(attached(&user, tool, "cat log; echo ready; exec sleep 600")));
+        (0..sessions).for_each(|_| drop(attached(&user, tool, "cat log; echo ready; exec sleep 600")));
         std::thread::sleep(Duration::from_secs(4));
         let pids: Vec<u32> = root_shell(&format!("pgrep {pattern}")).lines().map(|pid| pid.parse().unwrap()).collect();
         let total = |figure: fn(u32) -> u64| pids.iter().copied().map(figure).sum::<u64>();
         let before = total(wake_ups);
         std::thread::sleep(Duration::from_secs(10));
-        let (each, woken) = (total(memory_of) / SESSIONS, total(wake_ups) - before);
+        let (each, woken) = (total(memory_of) / sessions, total(wake_ups) - before);
         println!("{name:44} {each:10} {woken:10} {:8.2}", each as f64 / *own.get_or_insert(each) as f64);
     }
 }

@@ -146,6 +146,7 @@ impl Authority {
         tokio::time::sleep(LULL).await;
         if level == Confine::Dedicated && self.uids.next() == launched {
             self.uids.vet_next().await;
+            crate::sys::release_free_memory();
         }
     }
 

@@ -125,7 +125,7 @@ impl Authority {
         request: Launch,
         early: impl AsyncFnOnce(Answer),
     ) -> Result<Seat> {
-        let attach = request.attach;
+        let (attach, replaced) = (request.attach, request.replace.clone());
         let seat = match self.launch(caller, owner, request).await? {
             Launched::Earlier(seat) => self.once_started(*seat).await,
             Launched::New(live) => {
@@ -137,7 +137,10 @@ impl Authority {
             }
         };
         match &seat.error {
-            Some(error) if seat.pid.is_none() => Err(error.clone()),
+            Some(error) if seat.pid.is_none() => {
+                let ended = replaced.map(|old| format!("; generation {old}, which it was to replace, has ended"));
+                Err(Error { message: error.message.clone() + &ended.unwrap_or_default(), ..error.clone() })
+            }
             _ => Ok(seat),
         }
     }

@@ -66,6 +66,12 @@ fn own_umask() -> u32 {
     mask.bits()
 }
 
+/// The keeper checks this too, but by then a seat that is being replaced has been stopped.
+pub fn check_folder(folder: &OsText) -> Result<()> {
+    let found = folder.as_path().metadata().with_context(|| format!("cannot use {folder} as the working folder"));
+    found.map(drop).map_err(|error| error.code(Code::BadPath).hint("the seat was left as it is"))
+}
+
 /// Says what the owner should know about a seat that has just been set up.
 pub fn say_notes(seat: &Seat) {
     seat.notes.iter().for_each(output::say);
@@ -103,6 +109,10 @@ pub fn run(session: &mut Session, args: Args) -> Result<u8> {
         }
         (generation, _) => generation,
     };
+
+    if replace.is_some() {
+        check_folder(&spec.directory)?;
+    }
 
     let launch = Launch { spec, environment, name: args.name, replace, key: args.key, attach: !args.detach };
     let reply = session.client.call::<OneSeat>(&Request::Launch(launch.into()))?;

@@ -3,12 +3,14 @@
 use std::io::{self, Write};
 
 use jiff::Timestamp;
+use rustix::event::{PollFd, PollFlags};
 
 use super::session::{Reading, Session};
 use super::{output, wait};
 use crate::model::{Moment, Result, State};
 use crate::protocol::keeper::{self, Event, Request};
 use crate::protocol::log::Reader;
+use crate::protocol::wait_for;
 use crate::terminal::Plain;
 
 const WRITE_SIZE: usize = 64 << 10;
@@ -92,9 +94,18 @@ pub fn run(session: &mut Session, args: Args) -> Result<u8> {
         reader.read(|bytes| printer.add(bytes))?;
         printer.print(Some(keeper.is_none()))?;
         let Some(wire) = &mut keeper else { return Ok(()) };
-        if matches!(wire.await_message(None), Ok(Event::Ended(_)) | Err(_)) {
-            keeper = None;
+        // A pipe reports an error once its reader has left, with nothing written to it.
+        let out = io::stdout();
+        let mut polled = [wire.interest(), PollFd::new(&out, PollFlags::empty())];
+        wait_for(&mut polled, None)?;
+        if !polled[1].revents().is_empty() {
+            return Ok(());
         }
+        let mut has_ended = wire.fill_ready().is_err();
+        while let Ok(Some(event)) = wire.take_message() {
+            has_ended |= matches!(event, Event::Ended(_));
+        }
+        keeper.take_if(|_| has_ended);
     };
     output::written(print())?;
     if reader.skipped() && args.tail.is_none() && args.since.is_none() {

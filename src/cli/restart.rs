@@ -17,6 +17,7 @@ pub fn run(session: &mut Session, args: &Args) -> Result<u8> {
     let mut environment = args.environment.collect(&session.settings()?.launch.env, session.for_another)?;
     let exact = session.bind(&args.seat)?;
     let old = session.client.seat(&Request::Locate(exact.clone()))?;
+    old.workspace.iter().try_for_each(launch::check_folder)?;
     // Values are never stored, so they come from the caller again.
     for name in old.environment.iter().filter(|name| !environment::is_allowed(name)) {
         if !environment.iter().any(|variable| variable.name == *name) {

@@ -17,6 +17,8 @@ const MOST_PATIENCE: Duration = Duration::from_millis(500);
 const NEWS_GAP: Duration = Duration::from_millis(50);
 const NEWS_BURST: Duration = Duration::from_secs(1);
 
+const FRAME_GAP: Duration = Duration::from_millis(16);
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     /// Hears only of the end, and the answers to its requests.
@@ -43,6 +45,15 @@ enum Pace {
     },
 }
 
+/// A terminal of another size than the seat's. It is sent frames, and not the program's bytes.
+pub struct Mirror {
+    /// How many rows of history it has, and which modes.
+    pub seen: u64,
+    pub modes: String,
+    pub drawn_at: Instant,
+    pub is_stale: bool,
+}
+
 pub struct Client {
     pub wire: Wire,
     pub role: Role,
@@ -51,6 +62,7 @@ pub struct Client {
     /// The seat's pipes are this client's, and it stops when the client dies.
     pub tethered: bool,
     pub gone: bool,
+    pub mirror: Option<Mirror>,
     pub active_at: Instant,
     pub unacknowledged_input: usize,
     /// The text of a send that has not been asked for yet.
@@ -70,6 +82,7 @@ impl Client {
             job: None,
             tethered: false,
             gone: false,
+            mirror: None,
             active_at: Instant::now(),
             unacknowledged_input: 0,
             draft: Vec::new(),
@@ -106,7 +119,7 @@ impl Client {
     }
 
     pub fn can_answer(&self) -> bool {
-        self.is_painted() && self.attachment().is_some_and(|attachment| attachment.answers)
+        self.is_painted() && self.mirror.is_none() && self.attachment().is_some_and(|attachment| attachment.answers)
     }
 
     /// A client that asks and never reads the answers is dropped, so that they cannot pile up.
@@ -116,7 +129,9 @@ impl Client {
     }
 
     pub fn offer(&mut self, stream: Stream, bytes: &[u8]) {
-        if !self.is_skipped() {
+        if let Some(mirror) = &mut self.mirror {
+            mirror.is_stale = true;
+        } else if !self.is_skipped() {
             self.wire.put_data(stream, bytes);
             self.patience = MOST_PATIENCE.min(self.patience + PATIENCE_PER_BYTE * bytes.len() as u32);
         }
@@ -155,7 +170,7 @@ impl Client {
         self.gone |= self.wire.flush().is_err();
         let backlog = self.wire.backlog();
         match self.pace {
-            Pace::KeepingUp if backlog > MOST_BACKLOG && self.attachment().is_some() => {
+            Pace::KeepingUp if backlog > MOST_BACKLOG && self.attachment().is_some() && self.mirror.is_none() => {
                 self.pace = Pace::Holding { since: Instant::now() };
             }
             Pace::Holding { since } if backlog <= MOST_BACKLOG / 2 => {
@@ -181,12 +196,19 @@ impl Client {
         matches!(self.pace, Pace::Holding { .. })
     }
 
-    /// When patience with this client runs out, or when it may be told the news.
+    pub fn next_frame(&self) -> Option<Instant> {
+        self.mirror
+            .as_ref()
+            .filter(|mirror| mirror.is_stale && self.wire.backlog() == 0)
+            .map(|mirror| mirror.drawn_at + FRAME_GAP)
+    }
+
+    /// When patience with this client runs out, or when it is due news or a frame.
     pub fn deadline(&self) -> Option<Instant> {
         match self.pace {
             Pace::Holding { since } if !self.is_lossless() => Some(since + self.patience),
             _ if self.has_news && self.wire.backlog() == 0 => self.news_paid_until.checked_sub(NEWS_BURST),
-            _ => None,
+            _ => self.next_frame(),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::client::Client;
+use super::client::{Client, Mirror};
 use super::streams::Streams;
 use crate::model::{Code, Error, Result, Size};
 use crate::protocol::Stream;
@@ -24,11 +24,19 @@ pub struct Display {
     unread_answers: usize,
     /// What must lie between the last thing sent and a key.
     pause: Duration,
+    /// How much has been sent of a line that the terminal is collecting.
+    open_line: usize,
 }
 
 impl Display {
     pub fn new(size: Size) -> Self {
-        Self { emulator: Emulator::new(size), asked: Asked::default(), unread_answers: 0, pause: Duration::ZERO }
+        Self {
+            emulator: Emulator::new(size),
+            asked: Asked::default(),
+            unread_answers: 0,
+            pause: Duration::ZERO,
+            open_line: 0,
+        }
     }
 
     /// Passes on what the program printed. Returns whether it reported its state.
@@ -92,12 +100,15 @@ impl Display {
         if passed.first().is_some_and(|&first| first != b'\x1b') {
             streams.input().open_gates();
         }
+        self.open_line = 0;
         streams.queue_input(&passed)
     }
 
     pub fn send(&mut self, text: &[u8], keys: &[Key], streams: &mut Streams) -> Result<()> {
-        let is_too_long = |line: &[u8]| line.len() > LONGEST_COLLECTED_LINE;
-        if streams.collects_lines() && text.split(|byte| b"\r\n".contains(byte)).any(is_too_long) {
+        let mut lines: Vec<_> = text.split(|byte| b"\r\n".contains(byte)).map(<[u8]>::len).collect();
+        lines[0] += self.open_line;
+        let collects_lines = streams.collects_lines();
+        if collects_lines && lines.iter().any(|&length| length > LONGEST_COLLECTED_LINE) {
             let limit =
                 format!("the program reads whole lines, which a terminal cuts at {LONGEST_COLLECTED_LINE} bytes");
             return Err(Error::new(Code::Usage, limit).hint("nothing was sent; send shorter lines, or a file's name"));
@@ -108,10 +119,13 @@ impl Display {
         if !streams.has_room_for(pieces.iter().map(|(bytes, _)| bytes.len()).sum()) {
             return Err(Streams::too_much_input());
         }
+        self.open_line = lines.pop().filter(|_| collects_lines && keys.is_empty()).unwrap_or(0);
         for (bytes, is_key) in pieces {
             // Nor may what follows a lone Escape be taken for the rest of a sequence.
             let follows_text = self.pause == PASTE_PAUSE;
-            if is_key || !follows_text {
+            if is_key && bytes == b"\x03" {
+                streams.input().open_gates();
+            } else if is_key || !follows_text {
                 streams.input().push_gate(self.pause);
             }
             streams.queue_input(&bytes);
@@ -124,9 +138,34 @@ impl Display {
         Ok(())
     }
 
+    /// The client's size, if that is not the seat's.
+    fn other_size(&self, client: &Client) -> Option<Size> {
+        client.attachment()?.size?.usable().filter(|&size| size != self.emulator.size())
+    }
+
     pub fn paint(&mut self, client: &mut Client, seen: u64) {
-        let size = client.attachment().and_then(|attachment| attachment.size?.usable());
-        client.wire.put_data(Stream::Out, &self.emulator.paint(seen, size.unwrap_or(self.emulator.size())));
+        let other_size = self.other_size(client);
+        client.wire.put_data(Stream::Out, &self.emulator.paint(seen, other_size.unwrap_or(self.emulator.size())));
+        client.mirror = other_size.map(|_| Mirror {
+            seen: self.emulator.scrolled(),
+            modes: self.emulator.modes().beyond_frames(),
+            drawn_at: Instant::now(),
+            is_stale: true,
+        });
+    }
+
+    /// Brings a terminal of another size up to date.
+    pub fn draw_frame(&mut self, client: &mut Client) {
+        let Some(seen) = client.mirror.as_ref().map(|mirror| mirror.seen) else { return };
+        if client.mirror.as_ref().is_some_and(|mirror| mirror.modes != self.emulator.modes().beyond_frames()) {
+            self.repaint(client, seen);
+        }
+        let Some((size, mirror)) = self.other_size(client).zip(client.mirror.as_mut()) else { return };
+        client.wire.put_data(Stream::Out, &self.emulator.frame(mirror.seen, size));
+        (mirror.drawn_at, mirror.is_stale) = (Instant::now(), false);
+        if !self.emulator.modes().is_alternate() {
+            mirror.seen = self.emulator.scrolled();
+        }
     }
 
     /// Replaces what a terminal shows. It has the first `seen` rows of history.
@@ -135,7 +174,8 @@ impl Display {
         self.paint(client, seen);
     }
 
-    /// Takes the largest size that fits every terminal that may type. `settled` needs no repaint.
+    /// Takes the largest size that fits every terminal that may type. The `settled`
+    /// client is the caller's to paint.
     pub fn fit(&mut self, clients: &mut [Client], settled: Option<usize>, streams: &Streams) {
         let attachments = clients.iter().filter(|client| client.sees_program()).filter_map(Client::attachment);
         let sizes =

@@ -81,10 +81,14 @@ impl InputQueue {
 
     fn hold(&mut self, master: BorrowedFd<'_>, pause: Duration) -> Option<Instant> {
         let now = Instant::now();
-        if collects_lines(master) || now > self.written_at + LONGEST_WAIT {
+        if collects_lines(master) {
             return None;
         }
         if has_unread(master) {
+            if now > self.written_at + LONGEST_WAIT {
+                self.gates.truncate(1);
+                return None;
+            }
             self.read_by = now + CHECK_EVERY;
             return Some(self.read_by);
         }

@@ -19,6 +19,9 @@ pub struct Picture {
     pub cursor_visible: bool,
     pub alternate: bool,
     pub title: Option<String>,
+    /// The last `seat send`, for an ended seat's screen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sent_at: Option<jiff::Timestamp>,
     /// One for each row.
     pub lines: Vec<String>,
     /// Whether each row's text goes on in the next.

@@ -94,6 +94,10 @@ impl Emulator {
         guarded(&mut self.screen, size, |screen| screen.resize(size));
     }
 
+    pub fn rest(&mut self) {
+        self.screen.rest();
+    }
+
     pub fn modes(&self) -> &Modes {
         &self.modes
     }
@@ -123,6 +127,16 @@ impl Emulator {
         out
     }
 
+    /// What redraws a terminal of another size, on which the program's own bytes would wrap and
+    /// scroll in the wrong places. It has the modes already.
+    pub fn frame(&mut self, seen: u64, terminal: Size) -> Vec<u8> {
+        let mut out = b"\x1b[?2026h\x1b[?6;25;69l\x1b[?7h\x1b[4l".to_vec();
+        guarded(&mut self.screen, self.size, |screen| screen.paint_frame(seen, terminal, &mut out));
+        out.extend(self.modes.title().iter().flat_map(|title| format!("\x1b]2;{title}\x07").into_bytes()));
+        out.extend_from_slice(if self.modes.is_set(CURSOR_VISIBLE) { b"\x1b[?25h\x1b[?2026l" } else { b"\x1b[?2026l" });
+        out
+    }
+
     pub fn picture(&self) -> Picture {
         let (lines, wraps) = self.screen.lines(false).unzip();
         Picture {
@@ -131,6 +145,7 @@ impl Emulator {
             cursor_visible: self.modes.is_set(CURSOR_VISIBLE),
             alternate: self.modes.is_alternate(),
             title: self.modes.title().map(str::to_owned),
+            sent_at: None,
             lines,
             wraps,
             ansi: self.screen.lines(true).map(|(line, _)| line).collect(),

@@ -300,6 +300,13 @@ impl Modes {
         out + &set_title(&self.title)
     }
 
+    /// Differs whenever a mode does that a frame does not set for itself.
+    pub fn beyond_frames(&self) -> String {
+        let in_frames = [AUTOWRAP, CURSOR_VISIBLE, ORIGIN, MARGINS].map(bit).into_iter().sum::<u32>();
+        let rest = Self { switched: self.switched & !in_frames, inserts: false, title: None, ..self.clone() };
+        format!("{} {} {}", self.alternate, self.keyboard_flags(), rest.restore())
+    }
+
     /// What takes a terminal that has seen the same bytes back to how it was before them.
     pub fn undo(&self) -> String {
         let pop = |stack: &KeyboardStack| {

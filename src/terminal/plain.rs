@@ -1,10 +1,15 @@
 //! Output as plain lines: what was written over is gone, and so is every control code but the tab.
 
+use unicode_width::UnicodeWidthChar;
+
 use super::scan::{Csi, Scanner, Token};
 
 /// A longer line is given out in pieces.
 const LONGEST_LINE: usize = 16 << 10;
 const WIDEST_MOVE: usize = 1000;
+
+/// Stands for the right half of a wide character.
+const TAIL: char = char::MAX;
 
 #[derive(Default)]
 pub struct Plain {
@@ -28,7 +33,7 @@ impl Plain {
 
     /// The line that is not finished.
     pub fn unfinished(&self) -> String {
-        self.line.text.iter().collect()
+        self.line.text.iter().filter(|&&shown| shown != TAIL).collect()
     }
 
     /// Appends what is new of the unfinished line. Unless this is the `last` call, a line that has
@@ -51,7 +56,7 @@ impl Line {
             let bytes: Vec<_> = rest.iter().map(|&ascii| ascii as u8).collect();
             out.push_str(str::from_utf8(&bytes).unwrap_or_default());
         } else {
-            out.extend(rest);
+            out.extend(rest.iter().filter(|&&shown| shown != TAIL));
         }
     }
 
@@ -85,7 +90,9 @@ impl Line {
             }
             Token::Text(text) => {
                 let text = String::from_utf8_lossy(text);
-                text.chars().filter(|character| !character.is_control()).for_each(|shown| self.write(shown, out));
+                for (shown, width) in text.chars().filter_map(|shown| Some((shown, shown.width()?))) {
+                    [shown, TAIL].into_iter().take(width.max(1)).for_each(|half| self.write(half, out));
+                }
             }
             Token::Control(b'\t') => self.write('\t', out),
             Token::Control(b'\n') | Token::Escape(b"D" | b"E") => self.finish("\n", out),
@@ -98,10 +105,15 @@ impl Line {
 
     fn control_sequence(&mut self, csi: Csi<'_>, out: &mut String) {
         let count = || csi.count(0).min(WIDEST_MOVE);
+        let (column, length) = (self.column, self.text.len());
+        let ahead = |count: usize| column.min(length)..(column + count).min(length);
         match csi.last {
             b'C' => self.column += count(),
             b'D' => self.column = self.column.saturating_sub(count()),
             b'G' => self.column = count() - 1,
+            b'P' => drop(self.text.drain(ahead(count()))),
+            b'X' => self.text[ahead(count())].fill(' '),
+            b'@' if length < LONGEST_LINE => drop(self.text.splice(ahead(0), vec![' '; count()])),
             b'K' if csi.get(0) == 0 => self.text.truncate(self.column),
             b'K' if csi.get(0) == 2 => self.text.clear(),
             // A full-screen program has no lines, so each place that it writes to becomes one.
@@ -135,6 +147,8 @@ mod tests {
             (&["\x1b[1;31mred\x1b[m\r\n\x1b]0;title\x07\tend"][..], "red\n\tend"),
             (&["10%\r55%\r\x1b[Kok\r\n"], "ok\n"),
             (&["one\x1b[1Ctwo\x1b[5;1Hthree"], "one two\nthree"),
+            (&["echo keep-this\r\x1b[5C\x1b[5P\x1b[2@XY\n"], "echo XYthis\n"),
+            (&["日本語\x08\x08\x1b[K!"], "日本!"),
             (&["$ ", "ls", "\r\n"], "$ ls\n"),
             (&["10%", "\r55%", "\r99%\n"], "10%\n99%\n"),
         ] {

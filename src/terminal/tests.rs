@@ -128,6 +128,9 @@ fn a_paint_has_recent_history_and_no_question() {
     let lines: String =
         (0..5000).map(|number| format!("\x1b[3{}mline {number}\x1b[6n\x1b[c\r\n", number % 8)).collect();
     let mut emulator = after(size(40, 5), lines);
+    emulator.rest();
+    emulator.feed(b"one more\r\n");
+    emulator.rest();
     let painted = state(&mut emulator);
     assert!(painted.contains("\x1b[;30mline 3000\x1b[m\r\n") && !painted.contains("line 2900"));
     assert!(Emulator::new(size(40, 5)).feed(painted.as_bytes()).questions.is_empty());

@@ -15,7 +15,7 @@ pub use self::tty::terminal_size;
 use self::tty::{Lent, write_fully};
 use super::output;
 use super::session::Session;
-use crate::model::{Code, Context, ControlKey, Error, Receipt, Result, Seat};
+use crate::model::{Code, Context, ControlKey, Error, Receipt, Result, Seat, State};
 use crate::protocol::api::OneSeat;
 use crate::protocol::keeper::{self, Attachment, Event, Job, Request};
 use crate::protocol::{Frame, Stream, Wire};
@@ -105,8 +105,11 @@ fn relay(mut wire: Wire, seat: &Seat, relay: Relay, left: &Arc<OnceLock<Left>>) 
     let on_terminal = has_terminal && io::stdout().is_terminal();
     let interactive = on_terminal && io::stdin().is_terminal();
     let detach_key = detach_key.filter(|_| interactive);
-    let notice =
-        detach_key.map(|key| format!("{}{}; {key} detaches", seat.handle, if read_only { ", read-only" } else { "" }));
+    let notice = detach_key.map(|key| {
+        let remarks = [(seat.state == State::Paused, ", paused"), (read_only, ", read-only")];
+        let remarks: String = remarks.into_iter().filter_map(|(holds, remark)| holds.then_some(remark)).collect();
+        format!("{}{remarks}; {key} detaches", seat.handle)
+    });
     notice.iter().for_each(|notice| output::say(format_args!("attached to {notice}")));
 
     let signals = input::block_signals()?;
@@ -142,7 +145,13 @@ fn relay(mut wire: Wire, seat: &Seat, relay: Relay, left: &Arc<OnceLock<Left>>) 
     std::thread::Builder::new().spawn(|| input.run()).context("cannot start a thread")?;
 
     let mut output = Output { terminal, owns_pipes, left: left.clone(), greeted: false };
-    let end = output.show(&mut wire).context("cannot write the seat's output")?;
+    let end = match output.show(&mut wire) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+            let _ = left.set(Left::Signalled(libc::SIGPIPE));
+            End::Cut
+        }
+        end => end.context("cannot write the seat's output")?,
+    };
     if let Some(terminal) = &mut output.terminal {
         terminal.interrupted = output.greeted && matches!(end, End::Cut);
     }

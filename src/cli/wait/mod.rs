@@ -19,6 +19,9 @@ pub struct Args {
     /// Wait until this matches the screen, or what was printed since the last `seat send`
     #[arg(long, value_name = "REGEX", value_parser = text::pattern, allow_hyphen_values = true)]
     text: Option<regex::Regex>,
+    /// With --text, pass over what the screen still shows from before the last `seat send`
+    #[arg(long, requires = "text")]
+    new: bool,
     /// Wait until the activity is this, or one of these
     #[arg(long, value_name = "STATE[,STATE]", value_delimiter = ',', conflicts_with = "text")]
     activity: Vec<Activity>,
@@ -57,7 +60,7 @@ pub fn run(session: &mut Session, args: Args) -> Result<u8> {
     // Waiting at the keeper is not disturbed by a restart of the authority.
     session.client.hang_up();
     if let Some(pattern) = &args.text {
-        let found = text::wait(&seat, pattern, deadline)?;
+        let found = text::wait(&seat, pattern, args.new, deadline)?;
         let report = serde_json::json!({ "handle": seat.handle, "text": found });
         return if session.json { output::json(&report) } else { output::line(found) }.map(|()| 0);
     }

@@ -61,11 +61,12 @@ impl Search<'_> {
     }
 }
 
-/// Returns the text that matched, on the screen or in what was printed since the last send.
-pub fn wait(seat: &Seat, pattern: &Regex, deadline: Option<Instant>) -> Result<String> {
+/// Returns the text that matched, in what was printed since the last send or, unless `only_new`, on the screen.
+pub fn wait(seat: &Seat, pattern: &Regex, only_new: bool, deadline: Option<Instant>) -> Result<String> {
     let what = format!("printed /{pattern}/");
     let mut search = Search { pattern, plain: Plain::default(), text: String::new(), found: None };
     let mut reader = Reader::new(seat.log.as_path());
+    let mut has_heard = false;
     if let Ok(mut wire) = keeper::connect(seat) {
         wire.put(&Request::Follow);
         let (mut is_looking, mut is_stale) = (false, true);
@@ -75,10 +76,12 @@ pub fn wait(seat: &Seat, pattern: &Regex, deadline: Option<Instant>) -> Result<S
                 (is_looking, is_stale) = (true, false);
             }
             match wire.await_message(deadline.map(|deadline| deadline.max(Instant::now() + LOOK_GAP))) {
-                Ok(Event::Hello { status, .. }) => reader = reader.since(status.sent_at.unwrap_or(Timestamp::MIN)),
+                Ok(Event::Hello { status, .. }) => {
+                    (reader, has_heard) = (reader.since(status.sent_at.unwrap_or(Timestamp::MIN)), true)
+                }
                 Ok(Event::LogGrew) => is_stale = true,
                 Ok(event @ (Event::Screen(_) | Event::Refused(_))) => {
-                    if let Event::Screen(picture) = event {
+                    if let (Event::Screen(picture), false) = (event, only_new) {
                         search.look_in(&picture.text());
                     }
                     search.read(&mut reader)?;
@@ -98,7 +101,14 @@ pub fn wait(seat: &Seat, pattern: &Regex, deadline: Option<Instant>) -> Result<S
             }
         }
     }
-    search.look_in(&log::last_screen(seat.log.as_path()).map(|picture| picture.text()).unwrap_or_default());
+    if let Some(picture) = log::last_screen(seat.log.as_path()) {
+        if !only_new {
+            search.look_in(&picture.text());
+        }
+        if !has_heard {
+            reader = reader.since(picture.sent_at.unwrap_or(Timestamp::MIN));
+        }
+    }
     if seat.pid.is_some() {
         search.read(&mut reader)?;
     }

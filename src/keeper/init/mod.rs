@@ -130,6 +130,9 @@ fn start(keeper: &mut Wire) -> Result<Init> {
     if keeper.await_message::<ToInit>(None).is_err() {
         family::exterminate();
     }
+    keeper.shrink();
+    drop((identity, view.entries));
+    sys::release_free_memory();
     Ok(init)
 }
 

@@ -7,7 +7,7 @@ use rustix::event::{PollFd, PollFlags};
 use super::{Keeper, MOST_FINAL_READS};
 use crate::confine::view::Guard;
 use crate::keeper::client::{Client, Role};
-use crate::model::{Code, Error, Receipt};
+use crate::model::{Code, Error, Picture, Receipt};
 use crate::protocol::keeper::{Event, Request};
 use crate::protocol::{Stream, wait_for};
 
@@ -27,9 +27,10 @@ impl Keeper {
                 if let Some(seen) = client.stop_skipping() {
                     display.repaint(client, seen);
                 }
+                display.draw_frame(client);
                 client.offer(Stream::Out, display.emulator.unfinished());
             }
-            self.log.keep_last_screen(&display.emulator.picture());
+            self.log.keep_last_screen(&Picture { sent_at: self.signs.sent_at, ..display.emulator.picture() });
         }
         let status = self.status();
         self.clients

@@ -172,6 +172,7 @@ impl Keeper {
         if self.signs.age(self.streams.deadline().is_some()) {
             self.buffer = Vec::new();
             self.clients.iter_mut().for_each(|client| client.wire.shrink());
+            self.display.iter_mut().for_each(|display| display.emulator.rest());
             crate::sys::release_free_memory();
         }
     }
@@ -236,6 +237,11 @@ impl Keeper {
                 client.acknowledge_input();
             }
             client.announce(&status);
+            if let Some(display) =
+                self.display.as_mut().filter(|_| client.next_frame().is_some_and(|due| due <= Instant::now()))
+            {
+                display.draw_frame(client);
+            }
             if let Some((seen, display)) = client.flush(scrolled).zip(self.display.as_mut()) {
                 display.repaint(client, seen);
             }

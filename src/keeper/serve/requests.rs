@@ -117,7 +117,8 @@ impl Keeper {
             (None, Some(display)) => {
                 display.fit(&mut self.clients, Some(index), &self.streams);
                 // A terminal that has the seat's size has rearranged its own text in the same way.
-                if display.emulator.size() != size && self.clients[index].is_painted() {
+                let client = &self.clients[index];
+                if (size.usable() != Some(display.emulator.size()) || client.mirror.is_some()) && client.is_painted() {
                     display.repaint(&mut self.clients[index], display.emulator.scrolled());
                 }
             }

@@ -13,6 +13,8 @@ const MOST_BYTES: usize = 256 << 10;
 #[derive(Default)]
 pub struct History {
     bytes: VecDeque<u8>,
+    /// Takes the place of `bytes` while nothing scrolls.
+    packed: Vec<u8>,
     lengths: VecDeque<u32>,
     /// How many rows there have ever been.
     count: u64,
@@ -21,6 +23,9 @@ pub struct History {
 
 impl History {
     pub fn push(&mut self, row: &Row, columns: usize, table: &Table) {
+        if !self.packed.is_empty() {
+            (self.bytes, self.packed) = (self.all().into(), Vec::new());
+        }
         self.encoded.clear();
         row.write_flowing(0, columns, table, &mut self.encoded);
         if !row.wraps {
@@ -31,13 +36,24 @@ impl History {
         {
             self.bytes.drain(..oldest as usize);
         }
-        // A ring comes to touch all its memory, so it must not have much more than it needs.
-        if self.bytes.capacity() < self.bytes.len() + self.encoded.len() {
-            self.bytes.reserve_exact(self.encoded.len() + self.bytes.len() / 8);
-        }
         self.bytes.extend(&self.encoded);
         self.lengths.push_back(self.encoded.len() as u32);
         self.count += 1;
+    }
+
+    fn all(&self) -> Vec<u8> {
+        if self.packed.is_empty() {
+            return <[_; 2]>::from(self.bytes.as_slices()).concat();
+        }
+        lz4_flex::block::decompress_size_prepended(&self.packed).expect("it is what was compressed")
+    }
+
+    pub fn pack(&mut self) {
+        if !self.bytes.is_empty() {
+            self.packed = lz4_flex::block::compress_prepend_size(self.bytes.make_contiguous());
+            self.packed.shrink_to_fit();
+            (self.bytes, self.encoded) = Default::default();
+        }
     }
 
     pub fn count(&self) -> u64 {
@@ -48,7 +64,7 @@ impl History {
     pub fn since(&self, count: u64) -> Vec<u8> {
         let rows = self.lengths.iter().rev().take(self.count.saturating_sub(count) as usize);
         let length = rows.map(|&length| length as usize).sum::<usize>();
-        let mut all = <[_; 2]>::from(self.bytes.as_slices()).concat();
+        let mut all = self.all();
         all.split_off(all.len() - length)
     }
 

@@ -75,6 +75,13 @@ impl Screen {
         Size { columns: self.columns as u16, rows: self.rows.len() as u16 }
     }
 
+    /// Takes as little memory as it can, until more is printed.
+    pub fn rest(&mut self) {
+        self.history.pack();
+        // Copies that are made one after the other lie close together.
+        self.rows = self.rows.clone();
+    }
+
     pub fn is_alternate(&self) -> bool {
         self.covered.is_some()
     }

@@ -16,10 +16,37 @@ fn flows_into(row: &Row, next: &Row) -> bool {
 }
 
 impl Screen {
+    /// The first row that a terminal shows. One that is too short shows the part with the cursor.
+    fn top_on(&self, terminal: Size) -> usize {
+        (self.cursor.row + 1).saturating_sub(terminal.rows.into())
+    }
+
+    /// Draws over an earlier paint, on a terminal of another size that has the first `seen` rows of history.
+    pub fn paint_frame(&self, seen: u64, terminal: Size, out: &mut Vec<u8>) {
+        out.extend_from_slice(b"\x1b[r\x1b[m\x1b]8;;\x1b\\\x1b(B\x0f\x1b[H");
+        if self.scrolled() > seen && !self.is_alternate() {
+            self.paint_history(seen, out);
+        }
+        self.paint_rows(&self.rows, terminal, out);
+        let _ = write!(out, "\x1b[{};{}H", self.cursor.row - self.top_on(terminal) + 1, self.cursor.column + 1);
+    }
+
+    fn paint_history(&self, seen: u64, out: &mut Vec<u8>) {
+        // Erasing from the top left corner would make tmux copy the screen into its history.
+        out.extend_from_slice(b"\r\x1b[m\x1b[C\x1b[J\r\x1b[K");
+        let history = self.history.since(seen);
+        out.extend_from_slice(&history);
+        if history.last().is_some_and(|&last| last != b'\n') {
+            out.extend_from_slice(b"\r\n");
+        }
+    }
+
     /// Prints the rows from the start of a terminal's row, and enough line feeds to bring the
     /// first of them to its top.
     fn paint_rows(&self, rows: &VecDeque<Row>, terminal: Size, out: &mut Vec<u8>) {
         let columns = usize::from(terminal.columns);
+        let top = self.top_on(terminal);
+        let rows: Vec<_> = rows.iter().skip(top).take(terminal.rows.into()).collect();
         for (index, row) in rows.iter().enumerate() {
             let mut cells = &row.cells[..];
             if cells.len() > columns {
@@ -39,13 +66,8 @@ impl Screen {
     /// Prints the history after its first `seen` rows, and the main screen. What the terminal
     /// showed above its cursor scrolls into its own history.
     pub fn paint_main(&self, seen: u64, terminal: Size, out: &mut Vec<u8>) {
-        let (history, rows) = (self.history.since(seen), self.covered.as_ref().unwrap_or(&self.rows));
-        out.extend_from_slice(b"\r\x1b[m\x1b[J");
-        out.extend_from_slice(&history);
-        if history.last().is_some_and(|&last| last != b'\n') {
-            out.extend_from_slice(b"\r\n");
-        }
-        self.paint_rows(rows, terminal, out);
+        self.paint_history(seen, out);
+        self.paint_rows(self.covered.as_ref().unwrap_or(&self.rows), terminal, out);
         self.paint_saved_cursor(0, out);
     }
 

@@ -49,6 +49,8 @@ fn a_large_send_arrives_whole_and_one_that_a_terminal_would_cut_is_refused() {
     let seat = user.detached(&[], "echo lines; read; stty raw -echo; echo raw; head -c 4M | cmp - text");
     seat.await_text("lines");
     seat.command("send", &[&"x".repeat(5000)]).fails(2, "4095 bytes");
+    seat.command("send", &[&"x".repeat(3000)]).succeeds();
+    seat.command("send", &[&"x".repeat(3000)]).fails(2, "4095 bytes");
     seat.command("send", &["--key", "hyper-x"]).fails(2, "a key is one character");
     user.seat(&["send", seat.text("name"), "x"]).fails(2, "which generation");
     seat.command("send", &["--enter"]).succeeds();
@@ -81,12 +83,16 @@ fn waiting_for_text_finds_what_scrolled_by_since_the_last_send_and_nothing_older
     seat.command("wait", &["--text", "^50000$", "--timeout", "0"]).succeeds();
     seat.command("send", &["--key", "enter"]).succeeds();
     seat.await_text("again");
+    seat.command("wait", &["--text", "^50000$", "--new"]).succeeds();
     seat.command("wait", &["--text", "port", "--timeout", "0.3"]).fails(124, "has not printed /port/ yet");
+    seat.command("send", &["x"]).succeeds();
+    seat.command("wait", &["--text", "^4999", "--new", "--timeout", "0.3"]).fails(124, "has not printed");
     seat.command("wait", &["--text", "("]).fails(2, "unclosed group");
     let waiting = seat.command("wait", &["--text", "never"]).start();
     seat.command("send", &["--key", "enter"]).succeeds();
     assert_eq!(Ran::of(waiting).status, 125);
-    seat.await_text("again");
+    seat.await_text("50000");
+    seat.command("wait", &["--text", "port"]).fails(125, "ended");
 }
 
 #[test]
@@ -202,4 +208,19 @@ fn text_that_a_seat_chose_never_reaches_a_terminal_as_control_codes() {
         let shown = String::from_utf8(command.run().stdout).unwrap();
         assert!(!shown.is_empty() && !shown.contains(|shown: char| shown.is_control() && shown != '\n'), "{shown:?}");
     }
+}
+
+#[test]
+fn ctrl_c_does_not_wait_behind_text_that_a_hung_program_has_not_read() {
+    let seat = alice().detached(&[], "stty -icanon; echo ready; exec sleep 600");
+    seat.await_text("ready");
+    seat.command("send", &["hello", "--enter"]).succeeds();
+    seat.command("send", &["--key", "ctrl-c"]).succeeds();
+    assert_eq!(seat.command("wait", &["--timeout", "20"]).run().status, 130);
+}
+
+#[test]
+fn following_a_log_ends_when_its_reader_leaves() {
+    let seat = alice().detached(&[], "echo ready; sleep 600");
+    assert_eq!(seat.owner.shell(&format!("seat logs -f {} | grep -m1 ready", seat.handle)), "ready");
 }

@@ -107,3 +107,31 @@ fn history_goes_to_the_terminals_own_scrollback_with_its_colours_and_long_lines_
     let notice = format!("mine\nseat: attached to {}; Ctrl-^ detaches\n", seat.handle);
     assert_eq!(all(&through), notice + &all(&direct));
 }
+
+#[test]
+fn terminals_of_two_sizes_show_the_same_and_keep_their_history_once() {
+    let user = with_source();
+    let seat = user.detached(&[], "export PS1='$ '; seq 30; exec bash --norc");
+    let attach = format!("read; seat attach {}", seat.handle);
+    let (large, small) = (Tmux::running(&user, &attach), Tmux::running(&user, &attach));
+    small.run(&["resize-window", "-x", "40", "-y", "8"]);
+    for tmux in [&large, &small] {
+        tmux.run(&["send-keys", "Enter"]);
+        tmux.await_text("30\n$");
+    }
+    let long = "echo ".to_owned() + &"long ".repeat(12);
+    for (keys, shown) in
+        [(&[&long[..], "C-a", "#"][..], "#echo"), (&["Enter", "less a.c", "Enter"], "f1("), (&["Space", "k"], "f7(")]
+    {
+        large.run(&[&["send-keys"], keys].concat());
+        small.await_text(shown);
+        eventually("both showed the same", || large.text() == small.text() && small.text().contains(shown));
+    }
+    large.run(&["send-keys", "q"]);
+    large.await_text("$ less");
+    let history = large.run(&["capture-pane", "-p", "-S", "-"]);
+    assert!(
+        (1..=30).all(|number| history.lines().filter(|line| *line == number.to_string()).count() <= 1),
+        "{history}"
+    );
+}

@@ -2,11 +2,13 @@
 //!
 //! The library exists for the executable's sake and has no stable interface.
 
+mod admission;
 mod authority;
 mod cli;
 mod config;
 mod confine;
 mod keeper;
+mod lock;
 mod model;
 mod protocol;
 mod scope;

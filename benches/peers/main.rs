@@ -1,6 +1,7 @@
 //! seat beside its peers, interleaved in one run. `benches/run` runs this in the test host.
 
 mod launch;
+mod queue;
 mod report;
 #[allow(dead_code, unused_imports, reason = "the host tests use the rest")]
 #[path = "../../tests/host/support/mod.rs"]
@@ -14,6 +15,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("echo", terminal::echo),
     ("idle", terminal::idle),
     ("scripting", terminal::scripting),
+    ("queue", queue::join),
 ];
 
 fn main() {

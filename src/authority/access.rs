@@ -20,6 +20,8 @@ const NOT_REGULAR: std::ops::RangeInclusive<u32> = 61_184..=65_535;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Standing {
     Root,
+    /// The user that an authority in user mode runs as.
+    Operator,
     Admitted,
     /// A seat's own UID.
     Seat,
@@ -28,18 +30,25 @@ enum Standing {
 
 /// Whose seats a request is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Subject {
+pub enum Subject {
     Own,
     Another,
+    /// Everyone's at once, as in a drain.
+    Host,
 }
 
-/// The one table of who may ask what. It covers every method of the interface; anyone who can
-/// connect may read the interface itself.
+/// The one table of who may ask what. It covers every method on the main socket; anyone who can
+/// connect may read the interface itself. On the inner socket a seat may ask for a slot, and no more.
 fn permit(standing: Standing, subject: Subject) -> Result<()> {
     let denied = |message: &str| Error::new(Code::PermissionDenied, message);
     match (standing, subject) {
-        (Standing::Root, _) | (Standing::Admitted, Subject::Own) => Ok(()),
-        (Standing::Admitted, Subject::Another) => Err(denied("only root may act for another owner")),
+        (Standing::Root, _)
+        | (Standing::Operator, Subject::Own | Subject::Host)
+        | (Standing::Admitted, Subject::Own) => Ok(()),
+        (Standing::Admitted, Subject::Host) => Err(denied("only root may drain this host")),
+        (Standing::Operator | Standing::Admitted, Subject::Another) => {
+            Err(denied("only root may act for another owner"))
+        }
         (Standing::Seat, _) => Err(Error::new(Code::InsideSeat, "a seat cannot launch or control seats")),
         (Standing::Stranger, _) => Err(denied("this authority does not serve you")
             .hint("root can add you under [access] in /etc/seat/config.toml")),
@@ -58,7 +67,7 @@ pub struct Caller {
     /// Whose seats names refer to.
     pub owner: u32,
     /// Whether the request was for one owner by name.
-    pub named_owner: bool,
+    named_owner: bool,
 }
 
 fn is_regular(uid: u32) -> bool {
@@ -78,7 +87,8 @@ fn find_user(name: &str) -> Option<u32> {
 impl Authority {
     async fn standing(&self, peer: &Credentials) -> Result<Standing> {
         let admitted = match self.mode {
-            Mode::User => peer.uid == unistd::geteuid().as_raw(),
+            Mode::User if peer.uid == unistd::geteuid().as_raw() => return Ok(Standing::Operator),
+            Mode::User => false,
             _ if peer.uid == 0 => return Ok(Standing::Root),
             _ if self.uids.is_taken(peer.uid) => return Ok(Standing::Seat),
             Mode::OnDemand => self.guest == Some(peer.uid),
@@ -90,9 +100,14 @@ impl Authority {
         Ok(if admitted { Standing::Admitted } else { Standing::Stranger })
     }
 
-    pub(super) async fn authorize(&self, peer: &Credentials, named: Option<String>) -> Result<Caller> {
+    pub(super) async fn authorize(
+        &self,
+        peer: &Credentials,
+        named: Option<String>,
+        subject: Subject,
+    ) -> Result<Caller> {
         let standing = self.standing(peer).await?;
-        permit(standing, Subject::Own)?;
+        permit(standing, subject)?;
         let named_owner = named.is_some();
         let owner = match named {
             None => peer.uid,
@@ -110,6 +125,11 @@ impl Caller {
     /// Whether the caller may reach any owner's seat by its generation.
     pub fn is_root(&self) -> bool {
         self.credentials.uid == 0
+    }
+
+    /// Whose things a listing shows, unless it is everyone's.
+    pub fn only_owner(&self) -> Option<u32> {
+        Some(self.owner).filter(|_| self.named_owner || !self.is_root())
     }
 
     /// The account that a seat of `owner` gets. A caller's own has the rights that they called with.
@@ -147,11 +167,13 @@ mod tests {
 
     #[test]
     fn only_root_acts_for_another_and_seats_and_strangers_not_at_all() {
-        let allowed = |standing| [Subject::Own, Subject::Another].map(|subject| permit(standing, subject).is_ok());
-        assert_eq!(allowed(Standing::Root), [true, true]);
-        assert_eq!(allowed(Standing::Admitted), [true, false]);
-        assert_eq!(allowed(Standing::Seat), [false, false]);
-        assert_eq!(allowed(Standing::Stranger), [false, false]);
+        let allowed =
+            |standing| [Subject::Own, Subject::Another, Subject::Host].map(|subject| permit(standing, subject).is_ok());
+        assert_eq!(allowed(Standing::Root), [true, true, true]);
+        assert_eq!(allowed(Standing::Operator), [true, false, true]);
+        assert_eq!(allowed(Standing::Admitted), [true, false, false]);
+        assert_eq!(allowed(Standing::Seat), [false; 3]);
+        assert_eq!(allowed(Standing::Stranger), [false; 3]);
     }
 
     #[test]

@@ -2,8 +2,9 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -17,11 +18,13 @@ use tracing_subscriber::prelude::*;
 
 use super::ledger::Ledger;
 use super::seats::Seats;
+use super::server::Door;
 use super::settings::Watched;
 use super::{Authority, NAME, server, unblock};
 use crate::config::{Mode, Places};
 use crate::keeper::USERDB;
-use crate::model::{Code, Context, Error, Result, word};
+use crate::lock::{Lock, Notice};
+use crate::model::{Code, Context, Error, Result, Span, word};
 use crate::protocol::socket;
 use crate::scope::{Bus, Scopes};
 use crate::sys;
@@ -82,10 +85,19 @@ impl Business {
 pub fn run(options: &Options) -> Result<()> {
     let activated = if options.daemon {
         sys::close_inherited().and_then(|()| Ok(rustix::process::setsid()?)).context("cannot leave the terminal")?;
-        None
+        Vec::new()
     } else {
-        sys::activated_socket().context("cannot take the socket from systemd")?
+        sys::activated_sockets().context("cannot take the sockets from systemd")?
     };
+    live(options, &activated).inspect_err(|error| {
+        // systemd would keep these callers waiting through every failed start.
+        for listener in activated.iter().filter(|listener| listener.set_nonblocking(true).is_ok()) {
+            listener.incoming().map_while(Result::ok).for_each(|caller| server::turn_away(caller, error));
+        }
+    })
+}
+
+fn live(options: &Options, activated: &[UnixListener]) -> Result<()> {
     let (mode, places) = match (rustix::process::geteuid().is_root(), options.on_demand) {
         (true, false) => (Mode::System, Places::system()),
         (true, true) => (Mode::OnDemand, Places::system()),
@@ -95,7 +107,7 @@ pub fn run(options: &Options) -> Result<()> {
     rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
         .context("cannot allow more open files")?;
     make_folders(&places, mode)?;
-    let _lock = lock(&places)?;
+    let (_lock, wedged) = lock(&places, options.on_demand)?;
     start_logging(&places, options.daemon)?;
     publish_program(&places)
         .unwrap_or_else(|error| tracing::warn!("seats will not have `seat` on their PATH: {error}"));
@@ -111,7 +123,7 @@ pub fn run(options: &Options) -> Result<()> {
         .max_blocking_threads(32)
         .build()
         .context("cannot start")?;
-    let outcome = tokio::task::LocalSet::new().block_on(&runtime, serve(options, mode, places, activated));
+    let outcome = tokio::task::LocalSet::new().block_on(&runtime, serve(options, mode, places, activated, wedged));
     runtime.shutdown_background();
     outcome
 }
@@ -122,7 +134,12 @@ fn make_folders(places: &Places, mode: Mode) -> Result<()> {
     let passable = if mode == Mode::User { 0o700 } else { 0o711 };
     let inner =
         [places.homes(), places.logs(), places.trash(), places.keeper_sockets(), places.program().with_file_name("")];
-    let outer = [(places.state(), passable), (places.runtime(), 0o755)];
+    let outer = [
+        (places.state(), passable),
+        (places.runtime(), 0o755),
+        (places.inner_socket().with_file_name(""), 0o755),
+        (places.queued(), 0o700),
+    ];
     let userdb = (mode != Mode::User).then(|| (USERDB.into(), 0o755));
     for (folder, mode) in outer.into_iter().chain(inner.map(|folder| (folder, passable))).chain(userdb) {
         DirBuilder::new()
@@ -135,17 +152,17 @@ fn make_folders(places: &Places, mode: Mode) -> Result<()> {
     Ok(())
 }
 
-fn lock(places: &Places) -> Result<File> {
-    let path = places.lock();
-    let file = File::options()
-        .append(true)
-        .create(true)
-        .mode(0o600)
-        .open(&path)
-        .with_context(|| format!("cannot open {}", path.display()))?;
-    file.try_lock()
-        .map_err(|_| Error::new(Code::AuthorityUnavailable, format!("another authority holds {}", path.display())))?;
-    Ok(file)
+/// Also returns where the old file is kept, if a ghost held it.
+fn lock(places: &Places, on_demand: bool) -> Result<(Lock, Option<PathBuf>)> {
+    // Of several that are started on demand at once, the losers have no reason to wait.
+    let (wait, mut wedged) = (Span::seconds(if on_demand { 0 } else { 5 }), None);
+    let lock = Lock::acquire(&places.lock(), 0o600, wait, |notice| {
+        if let Notice::Rotated(kept) = notice {
+            wedged = Some(kept.to_owned());
+        }
+    });
+    let is_held = |error: &Error| error.code == Code::LockTimeout && on_demand;
+    Ok((lock.map_err(|error| if is_held(&error) { error.code(Code::AuthorityUnavailable) } else { error })?, wedged))
 }
 
 fn start_logging(places: &Places, daemon: bool) -> Result<()> {
@@ -188,15 +205,31 @@ fn publish_program(places: &Places) -> io::Result<()> {
     fs::rename(partial, path)
 }
 
-fn listen(places: &Places, guest: Option<u32>, mode: Mode) -> io::Result<UnixListener> {
-    let _ = fs::remove_file(places.socket());
-    let listener = socket::listen(&places.socket())?;
-    fs::set_permissions(places.socket(), Permissions::from_mode(if mode == Mode::System { 0o666 } else { 0o600 }))?;
-    std::os::unix::fs::lchown(places.socket(), guest, None)?;
-    Ok(listener)
+fn listen(
+    path: &Path,
+    activated: Option<&UnixListener>,
+    mode: u32,
+    guest: Option<u32>,
+) -> Result<tokio::net::UnixListener> {
+    let bind = || {
+        let _ = fs::remove_file(path);
+        let listener = socket::listen(path)?;
+        fs::set_permissions(path, Permissions::from_mode(mode))?;
+        std::os::unix::fs::lchown(path, guest, None).map(|()| listener)
+    };
+    activated
+        .map_or_else(bind, UnixListener::try_clone)
+        .and_then(|listener| listener.set_nonblocking(true).and_then(|()| tokio::net::UnixListener::from_std(listener)))
+        .with_context(|| format!("cannot listen on {}", path.display()))
 }
 
-async fn serve(options: &Options, mode: Mode, places: Places, activated: Option<UnixListener>) -> Result<()> {
+async fn serve(
+    options: &Options,
+    mode: Mode,
+    places: Places,
+    activated: &[UnixListener],
+    wedged: Option<PathBuf>,
+) -> Result<()> {
     let mut terminated = signal(SignalKind::terminate()).context("cannot watch for SIGTERM")?;
     let scopes = match Bus::find().filter(|_| !options.daemon) {
         Some(bus) => Scopes::with_systemd(bus).await?,
@@ -210,18 +243,26 @@ async fn serve(options: &Options, mode: Mode, places: Places, activated: Option<
         places,
         scopes,
         spawner: Default::default(),
+        gate: Default::default(),
+        slots: Default::default(),
         uids: Default::default(),
         janitor: Default::default(),
         business: Default::default(),
     });
+    if let Some(kept) = wedged {
+        authority.announce(
+            "lock-rotated",
+            None,
+            None,
+            &format!("a stray held the queue's lock; the old file is {}", kept.display()),
+        );
+    }
     authority.recover().await?;
 
     let places = &authority.places;
-    let owns_socket = activated.is_none();
-    let listener = activated
-        .map_or_else(|| listen(places, options.guest, mode), Ok)
-        .and_then(|listener| listener.set_nonblocking(true).and_then(|()| tokio::net::UnixListener::from_std(listener)))
-        .with_context(|| format!("cannot listen on {}", places.socket().display()))?;
+    let main_mode = if mode == Mode::System { 0o666 } else { 0o600 };
+    let inner = listen(&places.inner_socket(), activated.get(1), 0o666, None)?;
+    let listener = listen(&places.socket(), activated.first(), main_mode, options.guest)?;
     tracing::info!("ready, in {} mode", word(mode));
     let _ = sd_notify::notify(&[NotifyState::Ready]);
     if options.daemon {
@@ -229,15 +270,17 @@ async fn serve(options: &Options, mode: Mode, places: Places, activated: Option<
     }
 
     tokio::select! {
-        () = server::serve(&authority, &listener) => {}
+        () = server::serve(&authority, &listener, Door::Main) => {}
+        () = server::serve(&authority, &inner, Door::Inner) => {}
+        () = authority.keep_gate() => {}
         () = authority.keep_house() => {}
         () = sync_ledger(&authority.seats) => {}
         () = feed_watchdog() => {}
         () = authority.business.idle_for(IDLE_LIFE), if options.on_demand => {}
         _ = terminated.recv() => {}
     }
-    if owns_socket {
-        let _ = fs::remove_file(places.socket());
+    for own in [places.socket(), places.inner_socket()].iter().skip(activated.len()) {
+        let _ = fs::remove_file(own);
     }
     drop(listener);
     authority.spawner.stop();

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use rusqlite::{Connection, Params, params};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Code, Error, Generation, Name, Result, Seat, Spec};
+use crate::model::{Code, Error, Event, Generation, Name, Result, Seat, Spec};
 
 /// Each entry takes the format from its position to the next. Entries are never edited.
 const MIGRATIONS: &[&str] = &["
@@ -23,7 +24,15 @@ const MIGRATIONS: &[&str] = &["
     CREATE INDEX seats_by_name ON seats (owner, name);
     CREATE INDEX seats_by_key ON seats (owner, key) WHERE key IS NOT NULL;
     CREATE INDEX seats_alive ON seats (id) WHERE ended_at IS NULL;
+    CREATE TABLE events (
+        id     INTEGER PRIMARY KEY,
+        at     INTEGER NOT NULL,
+        owner  INTEGER,
+        record TEXT NOT NULL
+    ) STRICT;
 "];
+
+const MOST_EVENTS: u32 = 50_000;
 
 /// One life of a seat. Releases only ever add optional fields to it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,6 +42,15 @@ pub struct Record {
     pub boot_id: String,
     /// Whether this or an earlier generation of the name worked in its private home.
     pub home_was_workplace: bool,
+    /// For a launch that waits with no client.
+    pub queued: Option<Queued>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Queued {
+    pub priority: i32,
+    pub deadline: Timestamp,
+    pub bytes: usize,
 }
 
 pub struct Ledger {
@@ -93,13 +111,17 @@ impl Ledger {
     }
 
     fn select(&self, clauses: &str, parameters: impl Params) -> Result<Vec<Record>> {
+        self.query(&format!("SELECT record FROM seats {clauses}"), parameters)
+    }
+
+    fn query<T: DeserializeOwned>(&self, sql: &str, parameters: impl Params) -> Result<Vec<T>> {
         let parse = |row: &rusqlite::Row<'_>| {
             serde_json::from_str(row.get_ref(0)?.as_str()?).map_err(|cause| {
                 rusqlite::Error::FromSqlConversionFailure(0, rusqlite::types::Type::Text, cause.into())
             })
         };
         self.connection
-            .prepare_cached(&format!("SELECT record FROM seats {clauses}"))
+            .prepare_cached(sql)
             .and_then(|mut statement| statement.query_map(parameters, parse)?.collect())
             .map_err(|cause| failure(&self.path, &cause))
     }
@@ -119,6 +141,26 @@ impl Ledger {
                 seat.ended_at.map(Timestamp::as_millisecond),
                 serde_json::to_string(record).expect("a record is plain data"),
             ],
+        )
+    }
+
+    pub fn add_event(&self, event: &Event) -> Result<()> {
+        let record = serde_json::to_string(event).expect("an event is plain data");
+        self.execute(
+            "INSERT INTO events (at, owner, record) VALUES (?1, ?2, ?3)",
+            params![event.at.as_millisecond(), event.owner_uid, record],
+        )?;
+        self.execute(
+            "DELETE FROM events WHERE id <= ?1 - ?2",
+            params![self.connection.last_insert_rowid(), MOST_EVENTS],
+        )
+    }
+
+    pub fn events(&self, owner: Option<u32>, since: Timestamp) -> Result<Vec<Event>> {
+        self.query(
+            "SELECT json_set(record, '$.cursor', id) FROM events
+             WHERE (?1 IS NULL OR owner IS NULL OR owner = ?1) AND at >= ?2 ORDER BY id",
+            params![owner, since.as_millisecond()],
         )
     }
 

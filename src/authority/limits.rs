@@ -1,9 +1,6 @@
 //! From the limits that were asked for to the ones in force.
 
-use crate::model::{Code, Error, Limit, LimitRequest, Limits, Memory, Percent, Result, word};
-
-const DEFAULT_MEMORY: Memory = Memory::Share(Percent(50));
-const DEFAULT_TASKS: u32 = 4096;
+use crate::model::{Code, Error, Limit, LimitRequest, Limits, Result, word};
 
 /// A limit that the launch asked for and that cannot be enforced is refused. A default is named.
 pub fn resolve(
@@ -12,7 +9,7 @@ pub fn resolve(
     host_memory: u64,
     enforces: impl Fn(Limit) -> bool,
 ) -> Result<Limits> {
-    let memory = asked.memory.or(defaults.memory).unwrap_or(DEFAULT_MEMORY);
+    let memory = asked.memory.or(defaults.memory).unwrap_or(LimitRequest::DEFAULT_MEMORY);
     let cpu = asked.cpu.or(defaults.cpu);
     let mut unenforced = Vec::new();
     for (limit, is_asked, is_set) in [
@@ -36,7 +33,7 @@ pub fn resolve(
     }
     Ok(Limits {
         memory_bytes: enforces(Limit::Memory).then(|| memory.bytes(host_memory)),
-        tasks: enforces(Limit::Tasks).then(|| asked.tasks.or(defaults.tasks).unwrap_or(DEFAULT_TASKS)),
+        tasks: enforces(Limit::Tasks).then(|| asked.tasks.or(defaults.tasks).unwrap_or(LimitRequest::DEFAULT_TASKS)),
         cpu_percent: cpu.filter(|_| enforces(Limit::Cpu)).map(|percent| percent.0),
         timeout: asked.timeout.or(defaults.timeout),
         unenforced,
@@ -46,6 +43,7 @@ pub fn resolve(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::Percent;
 
     #[test]
     fn the_defaults_are_half_the_memory_and_4096_tasks() {

@@ -6,24 +6,31 @@
 mod access;
 mod activity;
 mod boot;
+mod drain;
+mod gate;
+mod host;
 mod janitor;
 mod launch;
 mod ledger;
 mod limits;
 mod link;
+mod pending;
 mod recover;
 mod requests;
 mod residue;
 mod seats;
 mod server;
 mod settings;
+mod slots;
 mod spawner;
+mod start;
 mod supervise;
 mod uids;
 
 pub use boot::{Options, run};
 
 use crate::config::{Mode, Places};
+use crate::model::Event;
 use crate::scope::Scopes;
 
 pub const NAME: &str = "seat-authority";
@@ -38,9 +45,29 @@ struct Authority {
     scopes: Scopes,
     spawner: spawner::Spawner,
     seats: seats::Seats,
+    gate: gate::Gate,
+    slots: slots::Slots,
     uids: uids::Uids,
     janitor: janitor::Janitor,
     business: boot::Business,
+}
+
+impl Authority {
+    /// Tells the journal, and records an event for `seat events`.
+    fn announce(&self, kind: &str, owner_uid: Option<u32>, handle: Option<String>, message: &str) {
+        tracing::warn!(event = kind, owner = owner_uid, handle, "{kind}: {message}");
+        let event = Event {
+            cursor: 0,
+            at: jiff::Timestamp::now(),
+            kind: kind.to_owned(),
+            owner_uid,
+            handle,
+            message: message.to_owned(),
+        };
+        // The journal has it even if the ledger's disk is full.
+        let _ = self.seats.ledger.add_event(&event);
+        self.seats.unsynced.notify_one();
+    }
 }
 
 /// Runs something that may block, such as a name service lookup, off the one thread.

@@ -4,15 +4,17 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use super::launch::open_process;
+use super::gate::Waiter;
+use super::ledger::{Queued, Record};
 use super::link::Link;
+use super::pending::Pending;
 use super::seats::Live;
+use super::start::open_process;
 use super::supervise::Keeper;
 use super::{Authority, boot};
-use crate::model::{Confine, Result};
+use crate::model::{Code, Confine, Error, Result, State};
 use crate::protocol::keeper::{Event, Request};
 use crate::protocol::socket;
 
@@ -31,17 +33,25 @@ impl Authority {
         if let Some(last) = self.seats.ledger.last()?.filter(|record| record.seat.confine == Confine::Dedicated) {
             last.seat.uid.into_iter().for_each(|uid| self.uids.continue_after(uid));
         }
+        self.gate.draining.set(self.places.drain_marker().exists());
+        self.recover_slots();
         let mut heard = JoinSet::new();
         for record in self.seats.ledger.alive()? {
+            if record.seat.state == State::Queued {
+                self.requeue(record);
+                continue;
+            }
+            self.gate.count(record.seat.owner_uid);
+            Pending::delete(&self.places, &record.seat.generation);
             let rebooted = record.boot_id != boot::id();
             if let Some(uid) = record.seat.uid.filter(|_| record.seat.confine == Confine::Dedicated) {
                 self.uids.reserve(uid);
             }
-            let (live, orders) = self.seats.add(record);
+            let live = self.seats.add(record);
             let (told, hear) = tokio::sync::oneshot::channel::<()>();
             let (authority, resumed, busy) = (self.clone(), live.clone(), self.business.begin());
             tokio::task::spawn_local(async move {
-                authority.resume(&resumed, orders, rebooted, told).await;
+                authority.resume(&resumed, rebooted, told).await;
                 drop(busy);
             });
             heard.spawn_local(async move {
@@ -50,18 +60,27 @@ impl Authority {
                 }
             });
         }
+        self.admit();
         let _ = tokio::time::timeout(PATIENCE, heard.join_all()).await;
         Ok(())
     }
 
+    /// A launch whose client was waiting is withdrawn. The client sees that, and launches again.
+    fn requeue(&self, record: Record) {
+        let (queued, live) = (record.queued, self.seats.add(record));
+        let Queued { priority, deadline, bytes } =
+            queued.unwrap_or(Queued { priority: 0, deadline: live.created_at(), bytes: 0 });
+        self.gate.join(Waiter { live: live.clone(), deadline, pending: None, bytes }, priority);
+        if queued.is_none() {
+            self.withdraw(
+                &live,
+                Error::new(Code::AuthorityUnavailable, "the authority restarted while its client waited"),
+            );
+        }
+    }
+
     /// Takes up a seat that an earlier authority started. `alive` is told if its keeper answers.
-    async fn resume(
-        &self,
-        live: &Live,
-        orders: mpsc::Receiver<Request>,
-        rebooted: bool,
-        alive: tokio::sync::oneshot::Sender<()>,
-    ) {
+    async fn resume(self: &Rc<Self>, live: &Live, rebooted: bool, alive: tokio::sync::oneshot::Sender<()>) {
         let address = self.places.keeper_socket(&live.id);
         let mut keeper = loop {
             match socket::connect_now(&address).and_then(adopt) {
@@ -83,6 +102,6 @@ impl Authority {
         } else {
             drop(alive);
         }
-        self.supervise(live, keeper, orders).await;
+        self.supervise(live, keeper).await;
     }
 }

@@ -11,11 +11,14 @@ use super::access::Caller;
 use super::launch::Launched;
 use super::ledger::Record;
 use super::seats::Live;
-use crate::model::{Code, Error, Generation, Name, Result, Seat, Span, State, word};
-use crate::protocol::api::{Exact, Launch, Request};
+use super::server::{Line, PROGRESS_EVERY};
+use crate::model::{Code, Error, Event, Generation, Name, QueueEntry, Result, Seat, Span, State, Waiting, word};
+use crate::protocol::api::{Exact, Launch, QueueReply, Request};
 use crate::protocol::keeper;
 
 const PAUSE_DEADLINE: Duration = Duration::from_secs(10);
+/// Finding a place in a longer queue would make each launch cost more than the last.
+const SHORT_QUEUE: usize = 256;
 const LONGEST_GRACE: Span = Span::seconds(86_400);
 
 #[derive(Serialize)]
@@ -24,6 +27,10 @@ pub enum Answer {
     Seat(Box<Seat>),
     Seats(Vec<Seat>),
     Cleared(Vec<String>),
+    Waiting(Option<Waiting>),
+    Events(Vec<Event>),
+    #[serde(untagged)]
+    Queue(QueueReply),
 }
 
 impl From<Seat> for Answer {
@@ -88,14 +95,33 @@ impl Authority {
         }
     }
 
-    async fn once_started(&self, seat: Seat) -> Seat {
-        self.once(seat, |seat| seat.state != State::Starting).await
+    /// Tells the caller why the seat waits, until it does not. Returns whether the caller stayed.
+    async fn await_admission(&self, live: &Live, line: &mut Line<'_>) -> bool {
+        while live.state() == State::Queued {
+            line.progress(self.explain(live.seat(), true).into()).await;
+            tokio::select! {
+                _ = live.until(|seat| seat.state != State::Queued) => {}
+                () = tokio::time::sleep(PROGRESS_EVERY) => {}
+                () = line.hung_up() => return false,
+            }
+        }
+        true
+    }
+
+    async fn once_started(&self, seat: Seat, line: &mut Line<'_>) -> Seat {
+        match self.seats.live(&seat.generation) {
+            Some(live) if self.await_admission(&live, line).await => live.until(|seat| !seat.state.is_pending()).await,
+            _ => seat,
+        }
     }
 
     pub(super) async fn stop(&self, live: &Live, grace: Option<Span>) -> Seat {
         let grace = grace.unwrap_or_else(|| self.settings.last_good().unwrap_or_default().stop.grace);
-        // The send fails only when the seat has ended.
-        let _ = live.orders.send(keeper::Request::Stop { grace: Some(grace.min(LONGEST_GRACE)) }).await;
+        if !self
+            .withdraw(live, Error::new(Code::Withdrawn, format!("{} was stopped while it waited", live.id.handle())))
+        {
+            live.order(keeper::Request::Stop { grace: Some(grace.min(LONGEST_GRACE)) });
+        }
         live.ended().await
     }
 
@@ -105,9 +131,10 @@ impl Authority {
         } else {
             (keeper::Request::Resume, State::Running, "resumed")
         };
-        let Some(live) = self.seats.live(&seat.generation) else { return Err(wrong_state(&seat, verb)) };
+        let live = self.seats.live(&seat.generation).filter(|live| live.state() != State::Queued);
+        let Some(live) = live else { return Err(wrong_state(&seat, verb)) };
         let obeyed = async {
-            let _ = live.orders.send(order).await;
+            live.order(order);
             live.until(|seat| seat.state == wanted || seat.state == State::Stopping).await
         };
         match tokio::time::timeout(PAUSE_DEADLINE, obeyed).await {
@@ -117,21 +144,30 @@ impl Authority {
         }
     }
 
-    /// `early` is given the seat as soon as a client can attach to it.
     async fn launch_and_report(
         self: &Rc<Self>,
         caller: &Caller,
         owner: u32,
         request: Launch,
-        early: impl AsyncFnOnce(Answer),
+        line: &mut Line<'_>,
     ) -> Result<Seat> {
-        let (attach, replaced) = (request.attach, request.replace.clone());
+        let (attach, queue, replaced) = (request.attach, request.queue, request.replace.clone());
         let seat = match self.launch(caller, owner, request).await? {
-            Launched::Earlier(seat) => self.once_started(*seat).await,
+            Launched::Earlier(seat) if queue => self.explain(*seat, true),
+            Launched::Earlier(seat) => self.once_started(*seat, line).await,
+            Launched::New(live) if queue && live.state() == State::Queued => {
+                self.explain(live.seat(), self.gate.len() <= SHORT_QUEUE)
+            }
             Launched::New(live) => {
+                if !self.await_admission(&live, line).await {
+                    self.withdraw(
+                        &live,
+                        Error::new(Code::Withdrawn, format!("the client of {} left while it waited", live.id.handle())),
+                    );
+                }
                 let seat = live.until(|seat| seat.socket.is_some()).await;
                 if attach && seat.state == State::Starting {
-                    early(seat.into()).await;
+                    line.progress(seat.into()).await;
                 }
                 live.until(|seat| seat.state != State::Starting).await
             }
@@ -146,20 +182,40 @@ impl Authority {
     }
 
     fn list(&self, caller: &Caller, all: bool) -> Result<Vec<Seat>> {
-        let owner = Some(caller.owner).filter(|_| caller.named_owner || !caller.is_root());
+        let owner = caller.only_owner();
         if all {
             return Ok(self
                 .seats
                 .ledger
                 .all(owner)?
                 .into_iter()
-                .map(|record| self.seats.freshen(record).seat)
+                .map(|record| self.explain(self.seats.freshen(record).seat, true))
                 .collect());
         }
         let living = self.seats.living(|id| owner.is_none_or(|owner| id.owner == owner));
-        let mut seats: Vec<_> = living.iter().map(|live| live.seat()).collect();
+        let mut seats: Vec<_> = living.iter().map(|live| self.explain(live.seat(), true)).collect();
         seats.sort_by_key(|seat| seat.created_at);
         Ok(seats)
+    }
+
+    fn queue(self: &Rc<Self>, caller: &Caller) -> QueueReply {
+        self.admit();
+        let mut entries = [self.queued_launches(), self.slot_entries()].concat();
+        entries.retain(|entry| caller.only_owner().is_none_or(|owner| entry.owner_uid == owner));
+        let place = |entry: &QueueEntry| entry.waiting.as_ref().and_then(|waiting| waiting.place);
+        entries.sort_by(|one, other| (&one.pool, place(one)).cmp(&(&other.pool, place(other))));
+        QueueReply { entries, draining: self.gate.draining.get() }
+    }
+
+    /// A request on the inner socket. The caller is the seat whose keeper it descends from.
+    pub(super) async fn answer_seat(self: &Rc<Self>, request: Request, line: &mut Line<'_>) -> Result<Answer> {
+        let lineage = line.lineage();
+        let seat = self.seats.kept_by(&lineage.iter().map(|process| process.pid as u32).collect::<Vec<_>>());
+        match (seat, request) {
+            (Some(id), Request::Slot(slot)) => self.take_slot(id.owner, Some(id.handle()), &lineage, slot, line).await,
+            (Some(_), _) => Err(Error::new(Code::InsideSeat, "a seat cannot launch or control seats")),
+            (None, _) => Err(Error::new(Code::PermissionDenied, "only a seat may use this socket")),
+        }
     }
 
     fn with_usage(&self, mut seat: Seat) -> Seat {
@@ -175,23 +231,33 @@ impl Authority {
         self: &Rc<Self>,
         caller: &Caller,
         request: Request,
-        early: impl AsyncFnOnce(Answer),
+        line: &mut Line<'_>,
     ) -> Result<Answer> {
         let seat = match request {
-            Request::Launch(launch) => self.launch_and_report(caller, caller.owner, *launch, early).await?,
+            Request::Launch(launch) => self.launch_and_report(caller, caller.owner, *launch, line).await?,
             Request::Restart(restart) => {
                 let Record { seat, spec, .. } =
                     self.find_current(caller, &Exact { name: restart.name, generation: restart.generation })?;
                 let (name, replace) = (Some(seat.name), Some(seat.generation));
-                let launch = Launch { spec, environment: restart.environment, name, replace, key: None, attach: false };
-                self.launch_and_report(caller, seat.owner_uid, launch, early).await?
+                let launch = Launch {
+                    spec,
+                    environment: restart.environment,
+                    name,
+                    replace,
+                    key: None,
+                    attach: false,
+                    queue: false,
+                    wait: restart.wait,
+                    priority: restart.priority,
+                };
+                self.launch_and_report(caller, seat.owner_uid, launch, line).await?
             }
             Request::Status(lookup) => {
                 let mut seat = self.with_usage(self.find(caller, &lookup.name, lookup.generation.as_ref())?.seat);
                 self.measure_activity(std::slice::from_mut(&mut seat)).await;
-                seat
+                self.explain(seat, true)
             }
-            Request::Locate(exact) => self.once_started(self.find_current(caller, &exact)?.seat).await,
+            Request::Locate(exact) => self.once_started(self.find_current(caller, &exact)?.seat, line).await,
             Request::List(list) => {
                 let mut seats = self.list(caller, list.all)?;
                 self.measure_activity(&mut seats).await;
@@ -217,6 +283,22 @@ impl Authority {
                 }
                 self.remove(&seat).await?;
                 seat
+            }
+            Request::Slot(slot) => return self.take_slot(caller.owner, None, &line.lineage(), slot, line).await,
+            Request::Queue(_) => return Ok(Answer::Queue(self.queue(caller))),
+            Request::Drain(drain) => {
+                if drain.close {
+                    self.set_draining(true).await?;
+                }
+                return Ok(Answer::Seats(self.drain(drain.stop).await));
+            }
+            Request::Undrain(_) => return self.set_draining(false).await.map(|()| Answer::Seats(Vec::new())),
+            Request::Events(events) => {
+                return self
+                    .seats
+                    .ledger
+                    .events(caller.only_owner(), events.since.unwrap_or(Timestamp::MIN))
+                    .map(Answer::Events);
             }
             Request::Clear(clear) => return self.clear_residue(caller.owner, &clear.name).await.map(Answer::Cleared),
         };

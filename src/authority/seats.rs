@@ -1,17 +1,15 @@
 //! The seats that an authority knows: the living in memory, and all of them in the ledger.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
 
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::sync::{Notify, watch};
 
 use super::activity::Sample;
 use super::ledger::{Ledger, Record};
-use crate::model::{Context, Generation, Name, Result, Seat, SeatId};
+use crate::model::{Context, Generation, Name, Result, Seat, SeatId, State};
 use crate::protocol::keeper::Request;
-
-const WAITING_ORDERS: usize = 32;
 
 pub fn random_generation() -> Result<Generation> {
     let mut bytes = [0; 8];
@@ -24,7 +22,8 @@ pub struct Live {
     pub id: SeatId,
     record: watch::Sender<Record>,
     /// To the task that supervises the seat.
-    pub orders: mpsc::Sender<Request>,
+    orders: RefCell<VecDeque<Request>>,
+    orders_changed: Notify,
     pub cpu: Cell<Option<Sample>>,
 }
 
@@ -35,6 +34,29 @@ impl Live {
 
     pub fn seat(&self) -> Seat {
         self.record.borrow().seat.clone()
+    }
+
+    pub fn state(&self) -> State {
+        self.record.borrow().seat.state
+    }
+
+    pub fn created_at(&self) -> jiff::Timestamp {
+        self.record.borrow().seat.created_at
+    }
+
+    /// Each order comes from a connection that waits for its effect, which bounds them.
+    pub fn order(&self, request: Request) {
+        self.orders.borrow_mut().push_back(request);
+        self.orders_changed.notify_one();
+    }
+
+    pub async fn next_order(&self) -> Request {
+        loop {
+            if let Some(order) = self.orders.borrow_mut().pop_front() {
+                return order;
+            }
+            self.orders_changed.notified().await;
+        }
     }
 
     pub fn has_ended(&self) -> bool {
@@ -72,12 +94,23 @@ impl Seats {
         Self { ledger, unsynced: Notify::new(), live: RefCell::default() }
     }
 
-    pub fn add(&self, record: Record) -> (Rc<Live>, mpsc::Receiver<Request>) {
-        let (orders, received) = mpsc::channel(WAITING_ORDERS);
-        let live =
-            Rc::new(Live { id: record.seat.id(), record: watch::Sender::new(record), orders, cpu: Cell::new(None) });
+    pub fn add(&self, record: Record) -> Rc<Live> {
+        let live = Rc::new(Live {
+            id: record.seat.id(),
+            record: watch::Sender::new(record),
+            orders: RefCell::default(),
+            orders_changed: Notify::new(),
+            cpu: Cell::new(None),
+        });
         self.live.borrow_mut().insert(live.id.generation.clone(), live.clone());
-        (live, received)
+        live
+    }
+
+    /// The seat whose keeper is among these processes.
+    pub fn kept_by(&self, pids: &[u32]) -> Option<SeatId> {
+        let is_kept =
+            |live: &&Rc<Live>| live.record.borrow().seat.keeper_pid.is_some_and(|keeper| pids.contains(&keeper));
+        self.live.borrow().values().find(is_kept).map(|live| live.id.clone())
     }
 
     pub fn save(&self, live: &Live) -> Result<()> {

@@ -9,16 +9,19 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Interest};
+use tokio::net::UnixListener;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
-use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use super::{Authority, access};
+use super::Authority;
+use super::access::{self, Subject};
+use super::requests::Answer;
 use crate::confine::Credentials;
 use crate::model::{Bytes, Code, Error};
 use crate::protocol::api::{self, Request};
 use crate::protocol::varlink::{self, Call, LARGEST_CALL, Reply, SERVICE_DESCRIPTION, SERVICE_INTERFACE};
+use crate::scope::Birth;
 use crate::sys::Watched;
 
 const CONNECTIONS_OF_A_USER: usize = 1024;
@@ -30,6 +33,43 @@ const LARGE_CALLS_OF_A_USER: usize = 4;
 /// For the rest of a call once it has begun, and for the client to take a reply.
 const TRANSFER_DEADLINE: Duration = Duration::from_secs(30);
 
+/// How often a caller that waits is told why.
+pub const PROGRESS_EVERY: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Door {
+    Main,
+    /// The socket that seats are shown.
+    Inner,
+}
+
+/// The connection that a request came on, for as long as that request takes.
+pub struct Line<'a> {
+    reader: &'a OwnedReadHalf,
+    /// `None` if the caller wants only the last reply.
+    writer: Option<&'a mut OwnedWriteHalf>,
+}
+
+impl Line<'_> {
+    pub async fn progress(&mut self, answer: Answer) {
+        if let Some(writer) = &mut self.writer
+            && send(writer, &Reply { continues: true, ..Reply::last(answer) }).await.is_err()
+        {
+            // Half a reply may have gone, so nothing more can. The caller now counts as having left.
+            let _ = rustix::net::shutdown(self.reader.as_ref(), rustix::net::Shutdown::Both);
+        }
+    }
+
+    pub async fn hung_up(&self) {
+        hung_up(self.reader).await;
+    }
+
+    /// The process that connected, and its ancestors.
+    pub fn lineage(&self) -> Vec<Birth> {
+        self.reader.as_ref().peer_cred().ok().and_then(|peer| peer.pid()).map(Birth::lineage).unwrap_or_default()
+    }
+}
+
 /// One user's share. The number of references to it is the number of their connections, plus one.
 struct Quota {
     large_calls: Semaphore,
@@ -37,13 +77,14 @@ struct Quota {
 
 struct Connection {
     authority: Rc<Authority>,
+    door: Door,
     peer: Credentials,
     quota: Rc<Quota>,
     reader: BufReader<OwnedReadHalf>,
     writer: OwnedWriteHalf,
 }
 
-pub async fn serve(authority: &Rc<Authority>, listener: &UnixListener) {
+pub async fn serve(authority: &Rc<Authority>, listener: &UnixListener, door: Door) {
     let mut quotas = HashMap::<u32, Rc<Quota>>::new();
     loop {
         let (socket, peer) = match listener.accept().await.and_then(|(socket, _)| Ok((access::peer(&socket)?, socket)))
@@ -60,12 +101,14 @@ pub async fn serve(authority: &Rc<Authority>, listener: &UnixListener) {
             .entry(peer.uid)
             .or_insert_with(|| Rc::new(Quota { large_calls: Semaphore::new(LARGE_CALLS_OF_A_USER) }));
         if Rc::strong_count(quota) > CONNECTIONS_OF_A_USER {
-            turn_away(&socket);
+            let limit = format!("a user has at most {CONNECTIONS_OF_A_USER} connections to the authority");
+            turn_away(&socket, &Error::new(Code::TooMany, limit));
             continue;
         }
         let (reader, writer) = socket.into_split();
         let mut connection = Connection {
             authority: authority.clone(),
+            door,
             peer,
             quota: quota.clone(),
             reader: BufReader::with_capacity(4096, reader),
@@ -79,11 +122,9 @@ pub async fn serve(authority: &Rc<Authority>, listener: &UnixListener) {
     }
 }
 
-fn turn_away(socket: &UnixStream) {
-    let error =
-        Error::new(Code::TooMany, format!("a user has at most {CONNECTIONS_OF_A_USER} connections to the authority"));
+pub fn turn_away(socket: impl AsFd, error: &Error) {
     let flags = rustix::net::SendFlags::DONTWAIT | rustix::net::SendFlags::NOSIGNAL;
-    let _ = rustix::net::send(socket, &varlink::encode(&Reply::failure(&error)), flags);
+    let _ = rustix::net::send(socket, &varlink::encode(&Reply::failure(error)), flags);
 }
 
 async fn send(writer: &mut OwnedWriteHalf, reply: &Reply<impl Serialize>) -> io::Result<()> {
@@ -162,10 +203,12 @@ impl Connection {
         let reply = match call.method.rsplit_once('.').unwrap_or_default() {
             (SERVICE_INTERFACE, method) => introspect(method, &call.parameters),
             (api::INTERFACE, method) if api::has_method(method) => match Request::parse(method, call.parameters) {
-                Ok((request, _)) if request.wants_more() && call.more != Some(true) => {
+                Ok((request, _)) if request.needs_more() && call.more != Some(true) => {
                     Reply::standard_error("ExpectedMore", json!({}))
                 }
-                Ok((request, owner)) => return self.serve_request(request, owner, wants_reply).await,
+                Ok((request, owner)) => {
+                    return self.serve_request(request, owner, wants_reply, call.more == Some(true)).await;
+                }
                 Err(cause) => {
                     Reply::failure(&Error::new(Code::InvalidRequest, format!("{method}: {:.300}", cause.to_string())))
                 }
@@ -176,14 +219,25 @@ impl Connection {
         if wants_reply { send(&mut self.writer, &reply).await } else { Ok(()) }
     }
 
-    async fn serve_request(&mut self, request: Request, owner: Option<String>, wants_reply: bool) -> io::Result<()> {
-        let Self { authority, peer, reader, writer, .. } = self;
+    async fn serve_request(
+        &mut self,
+        request: Request,
+        owner: Option<String>,
+        wants_reply: bool,
+        more: bool,
+    ) -> io::Result<()> {
+        let Self { authority, door, peer, reader, writer, .. } = self;
         // A request that acts is carried through even if its caller leaves.
         let only_waits = matches!(request, Request::Wait(_));
         let answered = async {
-            let caller = authority.authorize(peer, owner).await?;
-            let early = async |answer| drop(send(writer, &Reply { continues: true, ..Reply::last(answer) }).await);
-            authority.answer(&caller, request, early).await
+            let line = &mut Line { reader: reader.get_ref(), writer: (more && wants_reply).then_some(&mut *writer) };
+            if *door == Door::Inner {
+                return authority.answer_seat(request, line).await;
+            }
+            let subject =
+                if matches!(request, Request::Drain(_) | Request::Undrain(_)) { Subject::Host } else { Subject::Own };
+            let caller = authority.authorize(peer, owner, subject).await?;
+            authority.answer(&caller, request, line).await
         };
         let answer = tokio::select! {
             biased;

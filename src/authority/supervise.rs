@@ -4,12 +4,12 @@
 
 use std::fs;
 use std::os::fd::OwnedFd;
+use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use rustix::process::Signal;
 use tokio::io::Interest;
-use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::Authority;
@@ -69,7 +69,7 @@ impl Authority {
         }
     }
 
-    pub(super) async fn supervise(&self, live: &Live, mut keeper: Keeper, mut orders: mpsc::Receiver<Request>) {
+    pub(super) async fn supervise(self: &Rc<Self>, live: &Live, mut keeper: Keeper) {
         let mut give_up: Option<Instant> = None;
         let told = loop {
             tokio::select! {
@@ -79,7 +79,7 @@ impl Authority {
                     Ok(_) => {}
                     Err(_) => break None,
                 },
-                Some(order) = orders.recv() => {
+                order = live.next_order() => {
                     if let Request::Stop { grace } = &order {
                         let deadline = Instant::now() + grace.map_or(Duration::ZERO, |Span(grace)| grace) + STOP_MARGIN;
                         give_up = Some(give_up.map_or(deadline, |earlier| earlier.min(deadline)));
@@ -113,7 +113,7 @@ impl Authority {
     }
 
     /// Ends a seat: nothing of it is left running, its end is recorded, and its UID is free again.
-    pub(super) async fn settle(&self, live: &Live, receipt: Receipt) {
+    pub(super) async fn settle(self: &Rc<Self>, live: &Live, receipt: Receipt) {
         let seat = live.seat();
         let cgroup = seat.cgroup.as_ref().and_then(|name| self.scopes.cgroup_named(name));
         let _ = fs::remove_file(self.places.keeper_socket(&live.id));
@@ -133,6 +133,7 @@ impl Authority {
 
         self.janitor.tidy_after(self, live, matches!(receipt.outcome, Outcome::Failed(_)));
         live.change(|seat| seat.apply(receipt));
+        self.free_place(live.id.owner);
         let ended = live.seat();
         let how = match (&ended.exit, &ended.error) {
             (Some(exit), _) => format!("status {}, {}", exit.status(), word(exit.reason)),

@@ -21,7 +21,7 @@ pub fn run(session: &mut Session, args: &Args) -> Result<u8> {
     let detach_key =
         args.detach_key.map_or_else(|| session.settings().map(|settings| settings.attach.detach_key), Ok)?;
     let exact = session.bind(&args.seat)?;
-    let seat = session.client.seat(&Request::Locate(exact))?;
+    let seat = session.admitted(&Request::Locate(exact), None)?.parameters.seat;
     // A seat's pipes are its launcher's.
     let read_only = args.read_only || !seat.terminal;
     relay::run(session, seat, Relay::Attach { launching: false, read_only, detach_key })

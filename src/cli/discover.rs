@@ -31,7 +31,7 @@ const PLACE_VARIABLES: [&str; 3] = ["HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME"]
 const START_DEADLINE: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
 
-fn is_installed() -> bool {
+pub fn is_installed() -> bool {
     let has_unit = |folder: &&str| Path::new(folder).join("seat-authority.socket").symlink_metadata().is_ok();
     UNIT_FOLDERS.iter().any(has_unit) && sd_notify::booted().unwrap_or(false)
 }

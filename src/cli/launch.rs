@@ -10,15 +10,19 @@ use super::session::Session;
 use super::{environment, output};
 use crate::config::Settings;
 use crate::model::{
-    Code, Confine, Context, Error, Generation, LimitRequest, MountRequest, Name, OsText, Result, Seat, Size, Spec, word,
+    Code, Confine, Context, Error, Generation, LimitRequest, MountRequest, Name, OsText, Patience, Result, Seat, Size,
+    Spec, word,
 };
-use crate::protocol::api::{Launch, Lookup, OneSeat, Request};
+use crate::protocol::api::{Launch, Lookup, Request};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Return once the command runs, and print the seat's handle
     #[arg(short, long)]
     detach: bool,
+    /// Return once the launch is recorded, even if it must wait, and print the seat's handle
+    #[arg(short, long)]
+    queue: bool,
     /// The seat's name; its private home is kept under it [default: made from the command]
     #[arg(short, long)]
     name: Option<Name>,
@@ -41,6 +45,8 @@ pub struct Args {
     confine: Option<Confine>,
     #[command(flatten)]
     limits: LimitRequest,
+    #[command(flatten)]
+    patience: Patience,
     /// The program and its arguments [default: your shell]
     #[arg(trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -74,6 +80,7 @@ pub fn check_folder(folder: &OsText) -> Result<()> {
 
 /// Says what the owner should know about a seat that has just been set up.
 pub fn say_notes(seat: &Seat) {
+    seat.waiting.iter().for_each(|waiting| output::say(output::waiting(waiting)));
     seat.notes.iter().for_each(output::say);
     if !seat.limits.unenforced.is_empty() {
         let limits: Vec<_> = seat.limits.unenforced.iter().map(word).collect();
@@ -81,7 +88,8 @@ pub fn say_notes(seat: &Seat) {
     }
 }
 
-pub fn run(session: &mut Session, args: Args) -> Result<u8> {
+pub fn run(session: &mut Session, mut args: Args) -> Result<u8> {
+    args.detach |= args.queue;
     if session.json && !args.detach {
         return Err(Error::new(Code::Usage, "--json needs --detach, since an attached seat's output is its own"));
     }
@@ -114,8 +122,19 @@ pub fn run(session: &mut Session, args: Args) -> Result<u8> {
         check_folder(&spec.directory)?;
     }
 
-    let launch = Launch { spec, environment, name: args.name, replace, key: args.key, attach: !args.detach };
-    let reply = session.client.call::<OneSeat>(&Request::Launch(launch.into()))?;
+    let reply = session.launch(args.patience.wait, |wait, dropped| {
+        Request::Launch(Box::new(Launch {
+            spec: spec.clone(),
+            environment: environment.clone(),
+            name: args.name.clone(),
+            replace: replace.clone().map(|asked| dropped.unwrap_or(asked)),
+            key: args.key.clone(),
+            attach: !args.detach,
+            queue: args.queue,
+            wait,
+            priority: args.patience.priority,
+        }))
+    })?;
     let seat = reply.parameters.seat;
     say_notes(&seat);
     if args.detach {

@@ -23,16 +23,6 @@ fn row(seat: &Seat) -> Vec<String> {
     vec![seat.handle.clone(), printable(&seat.owner), output::state(seat), word(seat.activity), time, command]
 }
 
-fn table(rows: &[Vec<String>]) -> String {
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}")).collect();
-        cells.join("  ").trim_end().to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
-}
-
 pub fn run(session: &mut Session, args: &Args) -> Result<u8> {
     let Seats { seats } = session.client.call(&Request::List(List { all: args.all }))?.parameters;
     if session.json {
@@ -40,8 +30,7 @@ pub fn run(session: &mut Session, args: &Args) -> Result<u8> {
     } else if seats.is_empty() {
         output::say(if args.all { "there are no seats" } else { "no seat is running; --all shows ended ones" });
     } else {
-        let heading = ["SEAT", "OWNER", "STATE", "ACTIVITY", "TIME", "COMMAND"].map(str::to_owned).to_vec();
-        output::line(table(&std::iter::once(heading).chain(seats.iter().map(row)).collect::<Vec<_>>()))?;
+        output::table(&["SEAT", "OWNER", "STATE", "ACTIVITY", "TIME", "COMMAND"], seats.iter().map(row))?;
     }
     Ok(0)
 }

@@ -7,7 +7,7 @@ use rustix::event::{PollFd, PollFlags};
 
 use super::session::{Reading, Session};
 use super::{output, wait};
-use crate::model::{Moment, Result, State};
+use crate::model::{Code, Moment, Result, State};
 use crate::protocol::keeper::{self, Event, Request};
 use crate::protocol::log::Reader;
 use crate::protocol::wait_for;
@@ -80,7 +80,13 @@ impl Printer {
 }
 
 pub fn run(session: &mut Session, args: Args) -> Result<u8> {
-    let seat = wait::once_started(session, args.seat.lookup()?)?;
+    let seat = match wait::once_started(session, args.seat.lookup()?, (!args.follow).then(std::time::Instant::now)) {
+        Err(queued) if queued.code == Code::Timeout => {
+            output::say(queued);
+            return Ok(0);
+        }
+        seat => seat?,
+    };
     session.client.hang_up();
     if seat.state == State::Failed {
         output::say(format_args!("{} never ran", seat.handle));

@@ -2,23 +2,29 @@
 #![forbid(unsafe_code)]
 
 mod attach;
+mod ctl;
 mod discover;
 mod environment;
+mod events;
 mod exec;
 mod launch;
 mod list;
+mod lock;
 mod logs;
 mod output;
 mod pause;
+mod progress;
 mod relay;
 mod restart;
 mod rm;
 mod screen;
 mod send;
 mod session;
+mod slot;
 mod status;
 mod stop;
 mod wait;
+mod wrap;
 
 use std::env;
 use std::path::Path;
@@ -71,37 +77,46 @@ enum Command {
     Restart(restart::Args),
     /// Delete an ended seat's home, logs and records
     Rm(rm::Args),
+    /// Run a command once its pool has a free slot, inside a seat or outside
+    Slot(slot::Args),
+    /// Run a command holding a lock, like flock(1), but with a bound and no way to wedge
+    Lock(lock::Args),
+    /// Show what has happened at admission: timeouts, drains and rotated locks
+    Events(events::Args),
 }
 
 fn run(Cli { command, global }: Cli) -> Result<u8> {
-    let session = &mut Session::new(global)?;
+    let session = || Session::new(global.clone());
     match command {
-        Command::Launch(args) => launch::run(session, args),
-        Command::Attach(args) => attach::run(session, &args),
-        Command::List(args) => list::run(session, &args),
-        Command::Status(args) => status::run(session, args),
-        Command::Logs(args) => logs::run(session, args),
-        Command::Screen(args) => screen::run(session, args),
-        Command::Send(args) => send::run(session, args),
-        Command::Exec(args) => exec::run(session, &args),
-        Command::Wait(args) => wait::run(session, args),
-        Command::Stop(args) => stop::run(session, &args),
-        Command::Pause(args) => pause::run(session, &args, true),
-        Command::Resume(args) => pause::run(session, &args, false),
-        Command::Restart(args) => restart::run(session, &args),
-        Command::Rm(args) => rm::run(session, &args),
+        Command::Launch(args) => launch::run(&mut session()?, args),
+        Command::Attach(args) => attach::run(&mut session()?, &args),
+        Command::List(args) => list::run(&mut session()?, &args),
+        Command::Status(args) => status::run(&mut session()?, args),
+        Command::Logs(args) => logs::run(&mut session()?, args),
+        Command::Screen(args) => screen::run(&mut session()?, args),
+        Command::Send(args) => send::run(&mut session()?, args),
+        Command::Exec(args) => exec::run(&mut session()?, &args),
+        Command::Wait(args) => wait::run(&mut session()?, args),
+        Command::Stop(args) => stop::run(&mut session()?, &args),
+        Command::Pause(args) => pause::run(&mut session()?, &args, true),
+        Command::Resume(args) => pause::run(&mut session()?, &args, false),
+        Command::Restart(args) => restart::run(&mut session()?, &args),
+        Command::Rm(args) => rm::run(&mut session()?, &args),
+        Command::Slot(args) => slot::run(global, args),
+        Command::Lock(args) => lock::run(args),
+        Command::Events(args) => events::run(&mut session()?, &args),
     }
 }
 
-fn seat() -> u8 {
-    let (json, outcome) = match Cli::try_parse() {
-        Ok(cli) => (cli.global.json, run(cli)),
+fn parse_and_run<C: Parser>(wants_json: fn(&C) -> bool, run: fn(C) -> Result<u8>) -> u8 {
+    let (json, outcome) = match C::try_parse() {
+        Ok(cli) => (wants_json(&cli), run(cli)),
         Err(usage)
             if usage.use_stderr() && env::args_os().take_while(|word| word != "--").any(|word| word == "--json") =>
         {
             let text = usage.to_string();
             let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-            (true, Err(Error::new(Code::Usage, message).hint("see `seat --help`")))
+            (true, Err(Error::new(Code::Usage, message).hint("see --help")))
         }
         Err(usage) => usage.exit(),
     };
@@ -119,6 +134,7 @@ pub fn main() -> ExitCode {
             finish(authority::run(&options), options.daemon)
         }
         Some(keeper::spawner::NAME) => finish(keeper::spawner::run(), false),
-        _ => seat(),
+        Some("seatctl") => parse_and_run(|cli: &ctl::Cli| cli.global.json, ctl::run),
+        _ => parse_and_run(|cli: &Cli| cli.global.json, run),
     })
 }

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::{Context, Error, Exit, OsText, Reason, Result, Seat, Span, printable, word};
+use crate::model::{Context, Error, Exit, OsText, Reason, Result, Seat, Span, Waiting, printable, word};
 
 /// A reader that has left, as `head` does, is not an error.
 pub fn written(outcome: io::Result<()>) -> Result<()> {
@@ -22,6 +22,18 @@ pub fn text(lines: &str) -> Result<()> {
 
 pub fn line(line: impl Display) -> Result<()> {
     text(&format!("{line}\n"))
+}
+
+pub fn table(heading: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Result<()> {
+    let rows: Vec<Vec<String>> =
+        [heading.iter().map(|&name| name.to_owned()).collect()].into_iter().chain(rows).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..heading.len()).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}")).collect();
+        cells.join("  ").trim_end().to_owned() + "\n"
+    };
+    text(&rows.iter().map(line).collect::<String>())
 }
 
 /// JSON may leave DEL and the C1 controls bare, and terminals act on those.
@@ -76,6 +88,14 @@ pub fn exit(exit: Exit) -> String {
         }
     };
     if matches!(exit.reason, Reason::Exited | Reason::Signaled) { how } else { format!("{how}, {}", word(exit.reason)) }
+}
+
+pub fn waiting(waiting: &Waiting) -> String {
+    format!(
+        "waiting{}: {}",
+        waiting.place.map(|place| format!(" at place {place}")).unwrap_or_default(),
+        waiting.reason
+    )
 }
 
 /// The state, with the exit if there is one.

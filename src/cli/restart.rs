@@ -2,8 +2,8 @@
 
 use super::session::{Acting, Session};
 use super::{environment, launch, output};
-use crate::model::Result;
-use crate::protocol::api::{Request, Restart};
+use crate::model::{Patience, Result};
+use crate::protocol::api::{Lookup, Request, Restart};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -11,12 +11,16 @@ pub struct Args {
     seat: Acting,
     #[command(flatten)]
     environment: environment::Options,
+    #[command(flatten)]
+    patience: Patience,
 }
 
 pub fn run(session: &mut Session, args: &Args) -> Result<u8> {
     let mut environment = args.environment.collect(&session.settings()?.launch.env, session.for_another)?;
     let exact = session.bind(&args.seat)?;
-    let old = session.client.seat(&Request::Locate(exact.clone()))?;
+    let old = session
+        .client
+        .seat(&Request::Identify(Lookup { name: exact.name.clone(), generation: Some(exact.generation.clone()) }))?;
     old.workspace.iter().try_for_each(launch::check_folder)?;
     // Values are never stored, so they come from the caller again.
     for name in old.environment.iter().filter(|name| !environment::is_allowed(name)) {
@@ -29,11 +33,17 @@ pub fn run(session: &mut Session, args: &Args) -> Result<u8> {
             }
         }
     }
-    let seat = session.client.seat(&Request::Restart(Restart {
-        name: exact.name,
-        generation: exact.generation,
-        environment,
-    }))?;
+    let restart = |wait, dropped: Option<_>| {
+        let (name, generation) = (exact.name.clone(), dropped.unwrap_or_else(|| exact.generation.clone()));
+        Request::Restart(Restart {
+            name,
+            generation,
+            environment: environment.clone(),
+            wait,
+            priority: args.patience.priority,
+        })
+    };
+    let seat = session.launch(args.patience.wait, restart)?.parameters.seat;
     launch::say_notes(&seat);
     session.report(&seat, &seat.handle)
 }

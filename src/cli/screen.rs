@@ -33,7 +33,7 @@ fn picture(seat: &Seat) -> Result<Picture> {
 }
 
 pub fn run(session: &mut Session, args: Args) -> Result<u8> {
-    let picture = picture(&wait::once_started(session, args.seat.lookup()?)?)?;
+    let picture = picture(&wait::once_started(session, args.seat.lookup()?, Some(std::time::Instant::now()))?)?;
     if session.json {
         return output::json(&picture).map(|()| 0);
     }

@@ -2,16 +2,21 @@
 
 use std::env;
 use std::io::{IsTerminal, stderr, stdin, stdout};
+use std::time::Instant;
 
+use jiff::Timestamp;
+
+use super::progress::Progress;
 use super::{discover, output};
 use crate::config::{Settings, owner_settings_file};
-use crate::model::{Code, Error, Generation, Result, Seat, Target};
+use crate::model::{Code, Error, Generation, Result, Seat, Span, State, Target};
 use crate::protocol::Client;
-use crate::protocol::api::{Exact, Lookup, Request};
+use crate::protocol::api::{Exact, Lookup, OneSeat, Request};
+use crate::protocol::varlink::Reply;
 
 const CURRENT: &str = "current";
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Options for every command")]
 pub struct Global {
     /// Print results and errors as JSON
@@ -69,10 +74,21 @@ pub struct Session {
     pub json: bool,
     /// Whether root is acting for someone else, whose home and settings are not this process's.
     pub for_another: bool,
+    /// The deadline of a wait that the authority broke off.
+    lost_place: Option<Timestamp>,
 }
 
 impl Session {
-    pub fn new(Global { json, owner }: Global) -> Result<Self> {
+    pub fn new(global: Global) -> Result<Self> {
+        Self::open(global, true)
+    }
+
+    /// Under sudo this is root's, and not that of the user behind it.
+    pub fn for_host(global: Global) -> Result<Self> {
+        Self::open(global, false)
+    }
+
+    fn open(Global { json, owner }: Global, sees_through_sudo: bool) -> Result<Self> {
         if env::var_os("SEAT_HANDLE").is_some() {
             return Err(
                 Error::new(Code::InsideSeat, "a seat cannot launch or control seats").hint("run this outside the seat")
@@ -81,9 +97,14 @@ impl Session {
         let is_root = rustix::process::geteuid().is_root();
         let behind_sudo =
             env::var("SUDO_UID").ok().and_then(|uid| uid.parse::<u32>().ok()).filter(|&uid| is_root && uid != 0);
-        let owner = owner.or(behind_sudo.map(|uid| uid.to_string()));
+        let owner = owner.or(behind_sudo.filter(|_| sees_through_sudo).map(|uid| uid.to_string()));
         let for_another = is_root && owner.as_ref().is_some_and(|owner| owner != "root" && owner != "0");
-        Ok(Self { client: Client::new(owner, Box::new(move || discover::connect(behind_sudo))), json, for_another })
+        Ok(Self {
+            client: Client::new(owner, Box::new(move || discover::connect(behind_sudo))),
+            json,
+            for_another,
+            lost_place: None,
+        })
     }
 
     pub fn settings(&self) -> Result<Settings> {
@@ -113,10 +134,54 @@ impl Session {
         Ok(Exact { name: seat.name, generation: seat.generation })
     }
 
+    /// The first reply in which the seat is not queued. Until then it shows why, through any restart
+    /// of the authority.
+    pub fn admitted(&mut self, request: &Request, deadline: Option<Instant>) -> Result<Reply<OneSeat>> {
+        let mut progress = Progress::default();
+        let (mut reply, mut queued) = (self.client.call::<OneSeat>(request), None);
+        loop {
+            match (reply, queued) {
+                (Ok(Reply { continues: true, parameters: OneSeat { seat }, .. }), _) if seat.state == State::Queued => {
+                    seat.waiting.iter().for_each(|waiting| progress.waiting(waiting));
+                    if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+                        return Err(Error::new(Code::Timeout, format!("{} is still queued", seat.handle)));
+                    }
+                    (reply, queued) = (self.client.next_reply(), Some(seat));
+                }
+                (Err(error), Some(seat)) if error.code == Code::AuthorityUnavailable => {
+                    self.lost_place = seat.waiting.map(|waiting| waiting.deadline);
+                    let again = Request::Locate(Exact { name: seat.name, generation: seat.generation });
+                    (reply, queued) = (self.client.call(&again), None);
+                }
+                (reply, _) => return reply,
+            }
+        }
+    }
+
+    /// Makes a launch that `request` words for a given wait, again if a restart drops it from the queue.
+    pub fn launch(
+        &mut self,
+        mut wait: Option<Span>,
+        request: impl Fn(Option<Span>, Option<Generation>) -> Request,
+    ) -> Result<Reply<OneSeat>> {
+        let mut dropped = None;
+        loop {
+            let reply = self.admitted(&request(wait, dropped), None)?;
+            let seat = &reply.parameters.seat;
+            match (seat.error.clone().filter(|_| seat.pid.is_none()), self.lost_place.take()) {
+                (Some(error), Some(deadline)) if error.code == Code::AuthorityUnavailable => {
+                    (wait, dropped) = (Some(Span::between(Timestamp::now(), deadline)), Some(seat.generation.clone()));
+                }
+                (Some(error), _) => return Err(error),
+                (None, _) => return Ok(reply),
+            }
+        }
+    }
+
     /// The seat that a command acts on, once it has started, if it has not ended.
     pub fn living(&mut self, acting: &Acting) -> Result<Seat> {
         let exact = self.bind(acting)?;
-        let seat = self.client.seat(&Request::Locate(exact))?;
+        let seat = self.admitted(&Request::Locate(exact), None)?.parameters.seat;
         if seat.state.has_ended() {
             return Err(Error::new(Code::WrongState, format!("{} has ended: {}", seat.handle, output::state(&seat))));
         }

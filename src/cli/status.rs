@@ -45,6 +45,16 @@ fn describe(seat: &Seat) -> String {
     let mut fields = vec![
         ("state", Some(output::state(seat))),
         (
+            "waiting",
+            seat.waiting.as_ref().map(|waiting| {
+                format!(
+                    "{} left, {}",
+                    output::elapsed(Timestamp::now(), Some(waiting.deadline)),
+                    output::waiting(waiting)
+                )
+            }),
+        ),
+        (
             "activity",
             Some(word(seat.activity) + &seat.message.as_ref().map(|said| format!(": {said}")).unwrap_or_default()),
         ),

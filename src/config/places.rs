@@ -69,6 +69,25 @@ impl Places {
         self.runtime().join("queue.lock")
     }
 
+    /// The only socket that seats are shown. It has a folder to itself, so that they see a new one too.
+    pub fn inner_socket(&self) -> PathBuf {
+        self.runtime().join("inner/slots.sock")
+    }
+
+    /// Holds the environments of launches that wait with no client.
+    pub fn queued(&self) -> PathBuf {
+        self.runtime().join("queued")
+    }
+
+    pub fn slot_holders(&self) -> PathBuf {
+        self.runtime().join("slots.json")
+    }
+
+    /// Admission is closed while this exists.
+    pub fn drain_marker(&self) -> PathBuf {
+        self.state().join("draining")
+    }
+
     pub fn keeper_sockets(&self) -> PathBuf {
         self.runtime().join("seats")
     }

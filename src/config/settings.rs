@@ -4,17 +4,20 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use crate::model::{Bytes, Code, Context, ControlKey, Error, LimitRequest, Result, Span};
+use super::admission::{Admission, Slots};
+use crate::model::{Bytes, Code, Context, ControlKey, Error, LONGEST_WAIT, LimitRequest, Name, Result, Span};
 
 const LARGEST_FILE: u64 = 1 << 20;
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub access: Access,
     pub uids: UidRange,
+    pub admission: Admission,
+    pub slots: Slots,
     pub limits: LimitRequest,
     pub stop: Stop,
     pub logs: Logs,
@@ -24,7 +27,7 @@ pub struct Settings {
 }
 
 /// Who, besides root, may use an installed authority.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Access {
     pub regular_users: bool,
@@ -38,7 +41,7 @@ impl Default for Access {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct UidRange {
     pub first: u32,
@@ -57,7 +60,7 @@ impl Default for UidRange {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Stop {
     pub grace: Span,
@@ -69,7 +72,7 @@ impl Default for Stop {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Logs {
     pub max_size: Bytes,
@@ -82,7 +85,7 @@ impl Default for Logs {
 }
 
 /// How long ended seats are remembered.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct History {
     pub keep: Span,
@@ -97,45 +100,51 @@ impl Default for History {
 }
 
 /// What an owner adds to every launch.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Launch {
     pub env: Vec<String>,
     pub mounts: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Attach {
     pub detach_key: ControlKey,
 }
 
 impl Settings {
-    /// A file that does not exist means the defaults.
-    pub fn load(path: &Path) -> Result<Self> {
+    /// A file that does not exist reads as an empty one.
+    pub fn read(path: &Path) -> Result<String> {
         let mut text = String::new();
         match File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
-            read => read.with_context(|| format!("cannot read {}", path.display())).map_err(|error| {
-                error.code(Code::InvalidSettings).hint("it must be a readable file, saved as UTF-8")
-            })?,
-        };
-        Self::parse(&text).map_err(|problem| {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(text),
+            read => read
+                .map(|_| text)
+                .with_context(|| format!("cannot read {}", path.display()))
+                .map_err(|error| error.code(Code::InvalidSettings).hint("it must be a readable file, saved as UTF-8")),
+        }
+    }
+
+    pub fn load(path: &Path) -> Result<Self> {
+        Self::parse(&Self::read(path)?).map_err(|problem| {
             Error::new(Code::InvalidSettings, format!("{}: {problem}", path.display()))
                 .hint("mend the file; it is read again at once")
         })
     }
 
-    fn parse(text: &str) -> Result<Self, String> {
+    pub(super) fn parse(text: &str) -> Result<Self, String> {
         if text.len() as u64 > LARGEST_FILE {
             return Err(format!("the file is larger than {}", Bytes(LARGEST_FILE)));
         }
-        let settings: Self = toml::from_str(text).map_err(|error| {
+        let mut settings: Self = toml::from_str(text).map_err(|error| {
             let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
             let line = before.iter().filter(|&&byte| byte == b'\n').count();
             let source = text.lines().nth(line).unwrap_or_default().trim();
             format!("line {} (`{source:.80}`): {}", line + 1, error.message())
         })?;
+        settings.limits.memory.get_or_insert(LimitRequest::DEFAULT_MEMORY);
+        settings.limits.tasks.get_or_insert(LimitRequest::DEFAULT_TASKS);
         settings.validate()?;
         Ok(settings)
     }
@@ -151,6 +160,10 @@ impl Settings {
         if self.history.max_seats == 0 {
             return Err("history.max_seats must be at least 1".to_owned());
         }
+        if self.admission.wait > LONGEST_WAIT {
+            return Err("admission.wait must be at most 30 days".to_owned());
+        }
+        self.slots.0.keys().try_for_each(|pool| pool.parse::<Name>().map(drop))?;
         self.limits.validate()
     }
 }

@@ -17,11 +17,12 @@ use super::serve::Keeper;
 use super::streams::Streams;
 use super::worker::Prepared;
 use super::{Order, Plan, Report};
+use crate::config::host_memory;
 use crate::confine::view::{self, Facts, Guard};
 use crate::model::{Code, Context, Error, Outcome, Receipt, Result, Size};
 use crate::protocol::keeper::Request;
 use crate::protocol::{Wire, wait_for};
-use crate::scope::{self, Controls};
+use crate::scope::Controls;
 
 const CLIENT_DEADLINE: Duration = Duration::from_secs(15);
 
@@ -74,7 +75,7 @@ fn start(
         spec: &plan.spec,
         environment: &plan.environment,
         places: &plan.places,
-        scratch_bytes: plan.limits.memory_bytes.unwrap_or(scope::host_memory() / 2) / 2,
+        scratch_bytes: plan.limits.memory_bytes.unwrap_or(host_memory() / 2) / 2,
     })?;
     rustix::process::umask(before);
     let size = plan.spec.terminal.map(|size| size.usable().unwrap_or(Size::DEFAULT));

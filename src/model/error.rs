@@ -27,6 +27,12 @@ pub enum Code {
     ConfinementUnavailable,
     LimitUnenforceable,
     TooMany,
+    AdmissionTimeout,
+    QueueFull,
+    Draining,
+    NeverFits,
+    Withdrawn,
+    LockTimeout,
     DiskFull,
     AuthorityUnavailable,
     ManagerFailed,
@@ -42,7 +48,7 @@ impl Code {
     pub fn exit_status(self) -> u8 {
         match self {
             Self::Usage | Self::GenerationRequired => 2,
-            Self::TooMany => 75,
+            Self::TooMany | Self::AdmissionTimeout | Self::QueueFull | Self::Draining | Self::LockTimeout => 75,
             Self::Timeout => 124,
             Self::CommandNotExecutable => 126,
             Self::CommandNotFound => 127,

@@ -12,6 +12,7 @@ mod receipt;
 mod seat;
 mod spec;
 mod text;
+mod waiting;
 
 pub use activity::{Activity, Report};
 pub use error::{Code, Context, Error, Result};
@@ -24,6 +25,7 @@ pub use receipt::{Exit, LimitHits, Outcome, Reason, Receipt, Usage};
 pub use seat::{Seat, State};
 pub use spec::{Confine, Limit, LimitRequest, Limits, MountRequest, Size, Spec, Variable};
 pub use text::{printable, word};
+pub use waiting::{Event, LONGEST_WAIT, Patience, QueueEntry, Waiting};
 
 /// Implements serde's traits, as a string, for a type with `FromStr` and `Display`.
 macro_rules! serde_as_string {

@@ -179,6 +179,15 @@ impl Span {
         Self(Duration::from_secs(seconds))
     }
 
+    /// Zero if `end` is not the later.
+    pub fn between(start: Timestamp, end: Timestamp) -> Self {
+        Self(end.duration_since(start).try_into().unwrap_or_default())
+    }
+
+    pub fn after(self, start: Timestamp) -> Timestamp {
+        start.checked_add(self.0).unwrap_or(Timestamp::MAX)
+    }
+
     fn terms(&self) -> Vec<String> {
         let mut left = self.0.as_micros();
         let mut terms = Vec::new();

@@ -3,11 +3,14 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Activity, Confine, Error, Exit, Generation, Limits, Name, OsText, Outcome, Receipt, SeatId, Usage};
+use super::{
+    Activity, Confine, Error, Exit, Generation, Limits, Name, OsText, Outcome, Receipt, SeatId, Usage, Waiting,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
+    Queued,
     Starting,
     Running,
     Paused,
@@ -18,6 +21,11 @@ pub enum State {
 }
 
 impl State {
+    /// Whether the program has yet to run or to fail.
+    pub fn is_pending(self) -> bool {
+        matches!(self, Self::Queued | Self::Starting)
+    }
+
     pub fn has_ended(self) -> bool {
         matches!(self, Self::Exited | Self::Failed | Self::Lost)
     }
@@ -29,6 +37,7 @@ pub struct Seat {
     pub generation: Generation,
     pub handle: String,
     pub state: State,
+    pub waiting: Option<Waiting>,
     pub activity: Activity,
     /// Whether the activity is the program's own word. If not, it is judged from output and CPU.
     pub reports: bool,
@@ -84,7 +93,7 @@ impl Seat {
             Outcome::Lost(error) => (State::Lost, None, Some(error)),
         };
         self.activity = if self.state == State::Exited { Activity::Done } else { Activity::Unknown };
-        (self.reports, self.message, self.title) = (false, None, None);
+        (self.waiting, self.reports, self.message, self.title) = (None, false, None, None);
         self.started_at = receipt.started_at.or(self.started_at);
         self.ended_at = Some(receipt.ended_at);
         self.usage = receipt.usage;

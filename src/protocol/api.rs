@@ -1,10 +1,11 @@
 //! The authority's Varlink interface, as types. `io.seat.Authority.varlink` describes each call.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::varlink::Call;
-use crate::model::{Generation, Name, Seat, Span, Spec, Variable};
+use crate::model::{Event, Generation, Name, QueueEntry, Seat, Span, Spec, Variable, Waiting};
 
 pub const INTERFACE: &str = "io.seat.Authority";
 pub const DESCRIPTION: &str = include_str!("io.seat.Authority.varlink");
@@ -23,6 +24,11 @@ pub enum Request {
     Resume(Exact),
     Remove(Exact),
     Clear(Clear),
+    Slot(Slot),
+    Queue(Nothing),
+    Drain(Drain),
+    Undrain(Nothing),
+    Events(Events),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,6 +42,11 @@ pub struct Launch {
     pub key: Option<String>,
     #[serde(default)]
     pub attach: bool,
+    #[serde(default)]
+    pub queue: bool,
+    pub wait: Option<Span>,
+    #[serde(default)]
+    pub priority: i32,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,6 +56,9 @@ pub struct Restart {
     pub generation: Generation,
     #[serde(default)]
     pub environment: Vec<Variable>,
+    pub wait: Option<Span>,
+    #[serde(default)]
+    pub priority: i32,
 }
 
 /// A seat to read about.
@@ -82,6 +96,50 @@ pub struct Stop {
 #[serde(deny_unknown_fields)]
 pub struct Clear {
     pub name: Name,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Slot {
+    pub pool: String,
+    pub wait: Option<Span>,
+    #[serde(default)]
+    pub priority: i32,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Drain {
+    #[serde(default)]
+    pub close: bool,
+    #[serde(default)]
+    pub stop: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Events {
+    pub since: Option<Timestamp>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Nothing {}
+
+#[derive(Serialize, Deserialize)]
+pub struct SlotReply {
+    pub waiting: Option<Waiting>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct QueueReply {
+    pub entries: Vec<QueueEntry>,
+    pub draining: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct EventsReply {
+    pub events: Vec<Event>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -126,7 +184,7 @@ impl Request {
         let Value::Object(tagged) = json!(self) else { unreachable!("every request has parameters") };
         let (method, mut parameters) = tagged.into_iter().next().expect("a request has a name");
         parameters["owner"] = json!(owner);
-        Call { method: format!("{INTERFACE}.{method}"), parameters, more: Some(self.wants_more()), oneway: None }
+        Call { method: format!("{INTERFACE}.{method}"), parameters, more: Some(true), oneway: None }
     }
 
     /// Reads a call's parameters. Every method takes an `owner`, which is returned apart.
@@ -140,7 +198,7 @@ impl Request {
         Ok((serde_json::from_value(Value::from_iter([(method, parameters)]))?, owner))
     }
 
-    pub fn wants_more(&self) -> bool {
+    pub fn needs_more(&self) -> bool {
         matches!(self, Self::Launch(launch) if launch.attach)
     }
 }

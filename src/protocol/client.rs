@@ -82,9 +82,13 @@ impl Client {
             self.stream = None;
             error.code(Code::AuthorityUnavailable).hint("seats run on without it; `seat list` shows what came of this")
         })?;
-        serde_json::from_slice(&bytes).or_else(|mismatch| match serde_json::from_slice::<Reply<_>>(&bytes) {
-            Ok(reply) if reply.error.is_some() => Err(reply.into_error()),
-            _ => Err(mismatch).context("cannot read the authority's answer"),
-        })
+        // An error's parameters could pass for those of a reply whose fields are all optional.
+        match serde_json::from_slice::<Reply<T>>(&bytes) {
+            Ok(reply) if reply.error.is_none() => Ok(reply),
+            read => match serde_json::from_slice::<Reply<_>>(&bytes) {
+                Ok(reply) if reply.error.is_some() => Err(reply.into_error()),
+                _ => read.context("cannot read the authority's answer"),
+            },
+        }
     }
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use rustix::fs::{Mode, OFlags};
 use tokio::io::Interest;
 
+use crate::admission::Gauge;
 use crate::model::{Code, Context, Error, Limit, LimitHits, Limits, Result, Usage};
 use crate::sys::Watched;
 
@@ -136,6 +137,24 @@ impl Cgroup {
 
     pub fn usage(&self) -> Usage {
         self.open().map(|folder| usage(folder.as_fd())).unwrap_or_default()
+    }
+
+    /// `None` where there is no controller, or no limit.
+    fn gauge(&self, used: &str, most: &str) -> Option<Gauge> {
+        let number = |file| self.read(file).ok()?.trim().parse().ok();
+        number(most).and_then(|most| Some(Gauge { used: number(used)?, most }))
+    }
+
+    pub fn tasks(&self) -> Option<Gauge> {
+        self.gauge("pids.current", "pids.max")
+    }
+
+    /// Without what the kernel would drop to make room.
+    pub fn memory(&self) -> Option<Gauge> {
+        let (all, kinds) = (self.gauge("memory.current", "memory.max")?, self.read("memory.stat").ok());
+        let cached =
+            ["active_file", "inactive_file", "slab_reclaimable"].into_iter().filter_map(|kind| field(&kinds, kind));
+        Some(Gauge { used: all.used.saturating_sub(cached.sum()), ..all })
     }
 
     pub fn cpu_time(&self) -> Option<Duration> {

@@ -1,6 +1,7 @@
 //! Where a seat's processes are held and limited.
 #![forbid(unsafe_code)]
 
+mod birth;
 mod cgroup;
 mod subtree;
 mod systemd;
@@ -10,11 +11,13 @@ use std::cell::Cell;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+pub use birth::Birth;
 pub use cgroup::{Cgroup, Controls};
 use subtree::Subtree;
 pub use systemd::{Bus, Manager};
 pub use tree::ProcessTree;
 
+use crate::config::host_memory;
 use crate::model::{Context, Limit, Limits, Percent, Result, SeatId};
 
 const SLICE: &str = "agent.slice";
@@ -25,11 +28,6 @@ const SLICE_MEMORY: Percent = Percent(80);
 const SLICE_WEIGHT: u64 = 20;
 
 const MOVES_STAY_QUICK: Duration = Duration::from_millis(15);
-
-pub fn host_memory() -> u64 {
-    let system = rustix::system::sysinfo();
-    system.totalram as u64 * u64::from(system.mem_unit)
-}
 
 enum Driver {
     Systemd(Manager),
@@ -72,6 +70,10 @@ impl Scopes {
             }
             _ => Self::new(Driver::Nothing, mount, None, Vec::new()),
         }
+    }
+
+    pub fn slice(&self) -> Option<&Cgroup> {
+        self.slice.as_ref()
     }
 
     pub fn enforces(&self, limit: Limit) -> bool {

@@ -6,10 +6,10 @@ use std::os::unix::net::UnixListener;
 
 use super::checked;
 
-/// The socket that systemd passed, if it passed one. Call once, before opening any file.
-pub fn activated_socket() -> io::Result<Option<UnixListener>> {
-    // SAFETY: systemd hands this descriptor to this process alone, and nothing has claimed it yet.
-    Ok(sd_notify::listen_fds()?.next().map(|number| unsafe { UnixListener::from_raw_fd(number) }))
+/// The sockets that systemd passed, in the order of their unit. Call once, before opening any file.
+pub fn activated_sockets() -> io::Result<Vec<UnixListener>> {
+    // SAFETY: systemd hands these descriptors to this process alone, and nothing has claimed them yet.
+    Ok(sd_notify::listen_fds()?.map(|number| unsafe { UnixListener::from_raw_fd(number) }).collect())
 }
 
 /// Closes everything above standard error. Call before opening any file.

@@ -6,7 +6,7 @@ mod mount;
 mod process;
 mod watched;
 
-pub use descriptors::{activated_socket, close_inherited, peer_groups};
+pub use descriptors::{activated_sockets, close_inherited, peer_groups};
 pub use mount::{Attributes, set_mount_attributes};
 pub use process::{Forked, exit_now, fork, reap_automatically, release_free_memory, set_title, spawn_as_leader};
 pub use watched::Watched;

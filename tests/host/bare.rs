@@ -63,6 +63,18 @@ fn a_users_seat_cannot_reach_their_authority_even_with_the_home_mounted() {
 }
 
 #[test]
+fn a_users_own_authority_queues_gives_slots_inside_seats_and_drains() {
+    let user = user("alone");
+    user.shell("ln -s /usr/local/bin/seat seatctl; ./seatctl config set admission.max_seats 1");
+    let first = user.detached(&[], "seat slot build -- echo granted; sleep 600");
+    first.await_text("granted");
+    let second = user.adopt(user.launch(&["--queue", "--json"], "exit 4").json());
+    assert_eq!(second.launched["state"], "queued");
+    assert!(user.shell("./seatctl drain --timeout 0; ./seatctl undrain").contains(&first.handle));
+    assert_eq!(second.command("wait", &[]).run().status, 4);
+}
+
+#[test]
 fn without_the_right_to_make_namespaces_the_launch_says_so_and_none_still_works() {
     // The kernel gives no user namespace to a process in a chroot.
     const CHROOTED: &str = "mount --rbind / /media; exec chroot /media runuser -u barred -- bash -c \"cd; $0\"";

@@ -104,3 +104,20 @@ fn a_user_with_nothing_installed_gets_limits_from_their_own_manager() {
     assert!(seat.text("cgroup").starts_with("/user.slice/"));
     assert_eq!(root_shell(&format!("cd {}; cat memory.max pids.max", seat.cgroup().display())), "104857600\n30");
 }
+
+#[test]
+fn a_launch_waits_for_headroom_in_the_slice_whose_limits_outlast_a_reload() {
+    let (alice, root) = (alice(), User::named("root"));
+    let _settings = HostSettings::write("[admission]\nseat_growth = 0");
+    root.seatctl(&["config", "set", "slice.tasks", "60"]).succeeds();
+    root.seatctl(&["config", "set", "slice.memory", "4096"]).fails(125, "a bare number counts bytes");
+    root_shell("systemctl daemon-reload");
+    let crowd = alice.detached(&["--tasks", "55"], "for _ in $(seq 48); do sleep 600 & done; echo ready; wait");
+    crowd.await_text("ready");
+    alice.launch(&["--tasks", "61"], "true").fails(125, "all of agent.slice has 60");
+    alice.launch(&["--wait", "0"], "true").fails(75, "of its 60 tasks");
+    let waiting = alice.adopt(alice.launch(&["--queue", "--json"], "exit 3").json());
+    drop(crowd);
+    assert_eq!(waiting.command("wait", &[]).run().status, 3);
+    assert_eq!(root.seatctl(&["config", "set", "slice.tasks", "16384"]).succeeds(), "16384");
+}

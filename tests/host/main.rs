@@ -3,6 +3,7 @@
 //! They change the host, so they only run inside `tests/testhost`. `tests/run` boots a fresh host
 //! of the right kind for each module here.
 
+mod admission;
 mod bare;
 mod installed;
 mod limits;

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use super::output;
 use super::session::{Reading, Session};
-use crate::model::{Activity, Code, Error, Result, Seat, Span, State};
+use crate::model::{Activity, Code, Error, Result, Seat, Span};
 use crate::protocol::api::{Exact, Lookup, Request};
 use crate::protocol::keeper::{self, Event};
 
@@ -30,13 +30,16 @@ pub struct Args {
     timeout: Option<Span>,
 }
 
-/// The seat, once its start has succeeded or failed.
-pub fn once_started(session: &mut Session, lookup: Lookup) -> Result<Seat> {
+/// The seat, once its start has succeeded or failed. One that is queued is waited for until `deadline`.
+pub fn once_started(session: &mut Session, lookup: Lookup, deadline: Option<Instant>) -> Result<Seat> {
     let seat = session.client.seat(&Request::Identify(lookup))?;
-    if seat.state != State::Starting {
+    if !seat.state.is_pending() {
         return Ok(seat);
     }
-    session.client.seat(&Request::Locate(Exact { name: seat.name, generation: seat.generation }))
+    Ok(session
+        .admitted(&Request::Locate(Exact { name: seat.name, generation: seat.generation }), deadline)?
+        .parameters
+        .seat)
 }
 
 /// Asks the authority how a seat ended, when its keeper cannot say.
@@ -56,7 +59,7 @@ fn ended_first(seat: &Seat, what: &str) -> Error {
 
 pub fn run(session: &mut Session, args: Args) -> Result<u8> {
     let deadline = args.timeout.and_then(|timeout| Instant::now().checked_add(timeout.0));
-    let mut seat = once_started(session, args.seat.lookup()?)?;
+    let mut seat = once_started(session, args.seat.lookup()?, deadline)?;
     // Waiting at the keeper is not disturbed by a restart of the authority.
     session.client.hang_up();
     if let Some(pattern) = &args.text {

@@ -151,6 +151,8 @@ impl Facts<'_> {
         let mut full_path = seat_folder.as_os_str().to_owned();
         full_path.extend([":".as_ref(), path.as_os_str()]);
         environment.extend([Variable::new("PATH", full_path), Variable::new("SEAT_HANDLE", self.id.handle())]);
+        let socket = if self.level == Confine::None { self.places.inner_socket() } else { system::INNER_SOCKET.into() };
+        environment.push(Variable::new("SEAT_SOCKET", socket));
         environment
     }
 

@@ -13,6 +13,9 @@ use crate::model::{Confine, SeatId};
 /// Where `seat` is inside a seat.
 pub const SEAT_FOLDER: &str = "/run/seat/bin";
 
+/// Where `seat slot` finds the authority.
+pub const INNER_SOCKET: &str = "/run/seat/inner/slots.sock";
+
 /// Shown read-only where the host has them. A read-only mount does not stop a connection to a
 /// socket, so /run and /var, where sockets live, are only shown in parts.
 const SHOWN: &[&str] = &[
@@ -136,6 +139,10 @@ pub fn entries(facts: &Facts<'_>, home: &Path) -> Vec<Entry> {
     if let Ok(program) = facts.places.program().canonicalize() {
         let kind = Kind::Bind { source: program.into(), access: Access::Public };
         entries.push(Entry::new(Path::new(SEAT_FOLDER).join("seat"), kind).optional());
+    }
+    if let Ok(folder) = facts.places.inner_socket().with_file_name("").canonicalize() {
+        let kind = Kind::Bind { source: folder.into(), access: Access::Public };
+        entries.push(Entry::new(Path::new(INNER_SOCKET).with_file_name(""), kind));
     }
     entries.extend(accounts(facts, home));
     entries

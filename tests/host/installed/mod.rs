@@ -5,6 +5,7 @@ mod bad_input;
 mod confinement;
 mod generations;
 mod launch;
+mod lock;
 mod pipes;
 mod recovery;
 mod scripting;

@@ -33,6 +33,7 @@ pub fn install() {
              install -D /mnt/build/seat /usr/local/lib/seat/active/bin/seat
              ln -s seat /usr/local/lib/seat/active/bin/seat-authority
              ln -s /usr/local/lib/seat/active/bin/seat /usr/local/bin/seat
+             ln -s /usr/local/lib/seat/active/bin/seat /usr/local/bin/seatctl
              install -m 644 /mnt/build/units/* /etc/systemd/system/
              systemctl enable --quiet --now seat-authority.socket",
         );

@@ -112,6 +112,12 @@ impl User {
         command
     }
 
+    pub fn seatctl(&self, arguments: &[&str]) -> Command {
+        let mut command = self.command("/usr/local/bin/seatctl");
+        command.args(arguments);
+        command
+    }
+
     /// Runs a script outside any seat.
     #[track_caller]
     pub fn shell(&self, script: &str) -> String {

@@ -1,0 +1,112 @@
+//! `seatctl config`.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::process::Command as Process;
+
+use serde_json::Value;
+
+use crate::cli::session::Session;
+use crate::cli::{discover, output};
+use crate::config::{Places, Settings, edit, owner_settings_file};
+use crate::lock::Lock;
+use crate::model::{Code, Context, Error, LimitRequest, Result, Span};
+
+/// These live in the unit and nowhere else, so that no reload can undo them.
+const SLICE_KEYS: [(&str, &str); 4] =
+    [("tasks", "TasksMax"), ("memory", "MemoryMax"), ("cpu_weight", "CPUWeight"), ("io_weight", "IOWeight")];
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Print the value in force
+    Get {
+        /// Such as admission.max_seats
+        key: String,
+    },
+    /// Check a value and store it, keeping the file's comments
+    Set {
+        key: String,
+        #[arg(allow_hyphen_values = true)]
+        value: String,
+    },
+}
+
+fn invalid(key: &str, problem: impl std::fmt::Display) -> Error {
+    Error::new(Code::InvalidSettings, format!("{key}: {problem}"))
+}
+
+fn systemctl(key: &str, arguments: &[&str]) -> Result<String> {
+    let ran =
+        Process::new("systemctl").arg("--no-ask-password").args(arguments).output().context("cannot run systemctl")?;
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
+    if ran.status.success() { Ok(text(&ran.stdout)) } else { Err(invalid(key, text(&ran.stderr))) }
+}
+
+fn slice_limit(key: &str, name: &str, value: Option<&str>) -> Result<Value> {
+    let known = || invalid(key, format_args!("[slice] has {}", SLICE_KEYS.map(|(name, _)| name).join(", ")));
+    let (_, property) = SLICE_KEYS.into_iter().find(|known| known.0 == name).ok_or_else(known)?;
+    if !discover::is_installed() {
+        return Err(invalid(key, "the slice's limits are kept in the unit agent.slice, which is not installed"));
+    }
+    if let Some(value) = value {
+        if name == "memory" {
+            // A slip here would kill every seat at once.
+            let memory = Some(value.parse().map_err(|problem| invalid(key, problem))?);
+            LimitRequest { memory, ..LimitRequest::default() }.validate().map_err(|problem| invalid(key, problem))?;
+        }
+        systemctl(key, &["set-property", "agent.slice", &format!("{property}={value}")])?;
+    }
+    let shown = systemctl(key, &["show", "--value", "--property", property, "agent.slice"])?;
+    Ok(shown.parse::<u64>().map_or(shown.into(), Value::from))
+}
+
+/// The file that the key is read from.
+fn file_for(key: &str) -> Result<PathBuf> {
+    let is_owners = key.starts_with("launch.") || key.starts_with("attach.");
+    if !is_owners && (rustix::process::geteuid().is_root() || discover::is_installed()) {
+        return Ok(Places::system().settings());
+    }
+    owner_settings_file().ok_or_else(|| Error::new(Code::BadPath, "you have no home folder"))
+}
+
+fn replace(file: &Path, text: &str) -> std::io::Result<()> {
+    let partial = file.with_added_extension("partial");
+    let mut new = File::create(&partial)?;
+    new.set_permissions(file.metadata().map_or(PermissionsExt::from_mode(0o644), |old| old.permissions()))?;
+    new.write_all(text.as_bytes()).and_then(|()| new.sync_all()).and_then(|()| fs::rename(&partial, file))?;
+    file.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+}
+
+fn set(file: &Path, key: &str, value: &str) -> Result<()> {
+    let cannot = || format!("cannot change {}", file.display());
+    let folder = file.parent().unwrap_or(file);
+    fs::DirBuilder::new().recursive(true).mode(0o755).create(folder).with_context(cannot)?;
+    rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).with_context(cannot)?;
+    let _lock = Lock::acquire(&folder.join(".config.lock"), 0o600, Span::seconds(10), |_| {})?;
+    let text = edit::set(&Settings::read(file)?, key, value)
+        .map_err(|problem| invalid(key, problem).hint("nothing was changed"))?;
+    replace(&file.canonicalize().unwrap_or_else(|_| file.to_owned()), &text).with_context(cannot)
+}
+
+pub fn run(session: &mut Session, command: &Command) -> Result<()> {
+    let (key, new) = match command {
+        Command::Get { key } => (key, None),
+        Command::Set { key, value } => (key, Some(value.as_str())),
+    };
+    let value = match key.strip_prefix("slice.") {
+        Some(name) => slice_limit(key, name, new)?,
+        None => {
+            let file = file_for(key)?;
+            new.map_or(Ok(()), |value| set(&file, key, value))?;
+            edit::get(&Settings::read(&file)?, key).map_err(|problem| invalid(key, problem))?
+        }
+    };
+    match value {
+        _ if session.json => output::json(&value),
+        Value::String(text) => output::line(crate::model::printable(&text)),
+        Value::Null => output::line("unset"),
+        other => output::json(&other),
+    }
+}

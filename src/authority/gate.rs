@@ -123,7 +123,10 @@ impl Authority {
         if self.gate.len() == 0 {
             return;
         }
-        let (settings, mut host) = (self.settings.last_good().unwrap_or_default(), self.measure_host());
+        let (settings, mut host) = match self.settings.last_good() {
+            Ok(settings) => (settings, self.measure_host()),
+            Err(mistake) => return drop(self.gate.obstacle.replace(Some(mistake.message))),
+        };
         let (gate, rules) = (&self.gate, &settings.admission);
         gate.pressed.set(gate.pressed.get().next(rules, &host));
         loop {
@@ -141,6 +144,18 @@ impl Authority {
             gate.young.borrow_mut().push_back((Instant::now(), waiter.live.clone()));
             self.begin(waiter.live, waiter.pending, settings.clone());
         }
+    }
+
+    /// Keeps a place from the queue until the result is dropped.
+    pub(super) fn keep_place(self: &Rc<Self>, owner: u32) -> impl Sized + use<> {
+        struct Kept(Rc<Authority>, u32);
+        impl Drop for Kept {
+            fn drop(&mut self) {
+                self.0.free_place(self.1);
+            }
+        }
+        self.gate.count(owner);
+        Kept(self.clone(), owner)
     }
 
     /// Gives an ended seat's place to the next.

@@ -22,6 +22,9 @@ use crate::protocol::api::Launch;
 const LONGEST_KEY: usize = 256;
 const MOST_VARIABLES: usize = 4096;
 
+/// A seat that replaces a living one takes over its place.
+const AHEAD_OF_ALL: i32 = 101;
+
 /// With less than this free, a launch could not even record that it waits.
 const LEAST_DISK: u64 = 128 << 10;
 
@@ -102,6 +105,7 @@ impl Authority {
         let limits = limits::resolve(&request.spec.limits, &settings.limits, host_memory(), enforces)?;
         let account = caller.account(owner).await?;
 
+        let mut kept_place = None;
         // Nothing is awaited between the last pass of this loop and the new record.
         loop {
             if let Some(key) = &request.key
@@ -111,13 +115,22 @@ impl Authority {
             }
             self.refuse_at_once(&request.spec.limits)?;
             match self.predecessor(owner, &request)? {
-                Some(living) => drop(self.stop(&living, None).await),
+                Some(living) => {
+                    if living.state() != State::Queued {
+                        kept_place.get_or_insert_with(|| self.keep_place(owner));
+                    }
+                    self.stop(&living, None).await;
+                }
                 None => break,
             }
         }
         let mut record = self.new_record(&request, &account, level, limits)?;
         let bytes = serde_json::to_vec(&request).map_or(0, |json| json.len());
-        let terms = Queued { priority: request.priority, deadline: wait.after(record.seat.created_at), bytes };
+        let terms = Queued {
+            priority: if kept_place.is_some() { AHEAD_OF_ALL } else { request.priority },
+            deadline: wait.after(record.seat.created_at),
+            bytes,
+        };
         record.queued = request.queue.then_some(terms);
         let live = self.seats.add(record);
         let pending = Pending { owner: account, environment: request.environment, await_client: request.attach };
@@ -125,6 +138,7 @@ impl Authority {
             Waiter { live: live.clone(), deadline: terms.deadline, pending: Some(pending.into()), bytes },
             terms.priority,
         );
+        drop(kept_place);
         self.admit();
         if live.state() == State::Queued {
             self.record_wait(&live, request.queue, &settings.admission).inspect_err(|_| {

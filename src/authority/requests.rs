@@ -289,6 +289,8 @@ impl Authority {
             Request::Drain(drain) => {
                 if drain.close {
                     self.set_draining(true).await?;
+                } else if !self.gate.draining.get() {
+                    return Err(Error::new(Code::WrongState, "the host has been opened again, so the drain is off"));
                 }
                 return Ok(Answer::Seats(self.drain(drain.stop).await));
             }

@@ -26,6 +26,9 @@ use crate::sys::Watched;
 
 const CONNECTIONS_OF_A_USER: usize = 1024;
 
+/// The rest are left for the commands that look at the queue and clear it.
+const WAITING_CLIENTS_OF_A_USER: usize = 1000;
+
 /// Calls longer than this take turns, so that one user's cannot add up to much memory.
 const ORDINARY_CALL: usize = 32 << 10;
 const LARGE_CALLS_OF_A_USER: usize = 4;
@@ -66,7 +69,10 @@ impl Line<'_> {
 
     /// The process that connected, and its ancestors.
     pub fn lineage(&self) -> Vec<Birth> {
-        self.reader.as_ref().peer_cred().ok().and_then(|peer| peer.pid()).map(Birth::lineage).unwrap_or_default()
+        let chain =
+            self.reader.as_ref().peer_cred().ok().and_then(|peer| peer.pid()).into_iter().flat_map(Birth::lineage);
+        // Whichever command started this authority is no ancestor of its seats in any useful sense.
+        chain.take_while(|process| process.pid as u32 != std::process::id()).collect()
     }
 }
 
@@ -229,7 +235,14 @@ impl Connection {
         let Self { authority, door, peer, reader, writer, .. } = self;
         // A request that acts is carried through even if its caller leaves.
         let only_waits = matches!(request, Request::Wait(_));
+        let may_wait =
+            matches!(&request, Request::Slot(_)) || matches!(&request, Request::Launch(launch) if !launch.queue);
+        let is_crowded = Rc::strong_count(&self.quota) > WAITING_CLIENTS_OF_A_USER;
         let answered = async {
+            if may_wait && is_crowded {
+                let full = format!("the queue is full: {WAITING_CLIENTS_OF_A_USER} of your commands are waiting");
+                return Err(Error::new(Code::QueueFull, full).hint("a launch with --queue needs no client"));
+            }
             let line = &mut Line { reader: reader.get_ref(), writer: (more && wants_reply).then_some(&mut *writer) };
             if *door == Door::Inner {
                 return authority.answer_seat(request, line).await;

@@ -113,7 +113,7 @@ impl Authority {
     }
 
     fn grant(self: &Rc<Self>, name: &str) {
-        let size = self.settings.last_good().unwrap_or_default().slots.0.get(name).copied().unwrap_or(0);
+        let size = self.settings.last_good().ok().and_then(|settings| settings.slots.0.get(name).copied()).unwrap_or(0);
         let next =
             |pool: &mut Pool| pool.waiters.remove(&(pool.queue.held() < size).then(|| pool.queue.admit(u32::MAX))??);
         let mut has_granted = false;

@@ -14,6 +14,9 @@ use crate::lock::{Lock, Notice};
 use crate::model::{Code, Context, Error, Exit, OsText, Result, Span};
 use crate::sys::{self, Forked};
 
+/// Above the descriptors that scripts use for themselves.
+const OUT_OF_THE_WAY: i32 = 177;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// The lock file, which flock(1) may share; it is made if need be
@@ -57,10 +60,14 @@ pub fn run(Args { file, wait, command }: Args) -> Result<u8> {
         .and_then(|()| sys::fork(CloneFlags::empty()))
         .context("cannot start the command")?
     {
-        Forked::Parent(child) => wait_for(child, &signals).context("cannot wait for the command"),
+        Forked::Parent(child) => {
+            wait_for(child, &signals).inspect(|_| lock.tidy()).context("cannot wait for the command")
+        }
         Forked::Child => {
             passed.thread_unblock().context("cannot unblock signals")?;
-            rustix::io::fcntl_setfd(&lock, FdFlags::empty()).context("cannot pass the lock on")?;
+            let passed_on =
+                rustix::io::fcntl_dupfd_cloexec(&lock, OUT_OF_THE_WAY).context("cannot pass the lock on")?;
+            rustix::io::fcntl_setfd(&passed_on, FdFlags::empty()).context("cannot pass the lock on")?;
             if !lock.add_this_process() {
                 return Err(Error::new(Code::LockTimeout, format!("{shown} was replaced just as it was locked")));
             }

@@ -160,6 +160,11 @@ impl Settings {
         if self.history.max_seats == 0 {
             return Err("history.max_seats must be at least 1".to_owned());
         }
+        let pressures =
+            [self.admission.max_memory_pressure, self.admission.max_io_pressure, self.admission.max_cpu_pressure];
+        if pressures.iter().any(|pressure| pressure.0 > 100) {
+            return Err("a pressure is at most 100%".to_owned());
+        }
         if self.admission.wait > LONGEST_WAIT {
             return Err("admission.wait must be at most 30 days".to_owned());
         }

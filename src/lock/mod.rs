@@ -29,6 +29,8 @@ pub use self::users::{User, Users};
 use crate::model::{Code, Context, Error, OsText, Result, Span};
 
 const GUARD_BYTE: i64 = 0;
+/// Scripts often write their PID in a lock file. Anything longer is data.
+const LARGEST_NOTE: u64 = 32;
 const FIRST_PAUSE: Duration = Duration::from_micros(500);
 const LONGEST_PAUSE: Duration = Duration::from_millis(25);
 
@@ -105,6 +107,9 @@ impl Lock {
     }
 
     fn claim(&mut self) -> io::Result<bool> {
+        if Stamp::read(&self.file).is_some_and(|stamp| stamp.living_command().is_some()) {
+            return Ok(false);
+        }
         // A file that holds anything else is someone's data, and gets no stamp.
         if Stamp::may_replace(&self.file)? {
             self.stamp =
@@ -148,13 +153,32 @@ impl Lock {
         })
     }
 
+    /// Leaves a file that the command used for data as it would be with no stamp.
+    pub fn tidy(&self) {
+        let _ = self.stamp.as_ref().map(|_| Stamp::take_from_data(&self.file));
+    }
+
+    /// Why the file must not be rotated even on an operator's word, if it must not.
+    pub fn objection(&self) -> Option<String> {
+        let holder = Stamp::read(&self.file).and_then(|stamp| stamp.living().next());
+        let is_data = !Stamp::may_replace(&self.file).unwrap_or(false)
+            && !self.file.metadata().is_ok_and(|found| found.is_file() && found.len() <= LARGEST_NOTE);
+        let living =
+            holder.map(|holder| format!("its stamp names PID {}, which is alive; end that instead", holder.pid));
+        living.or(is_data.then(|| "it is a folder or holds data, which its holder may still be writing".to_owned()))
+    }
+
     /// Whether anyone else holds the file.
     pub fn is_held(&self) -> bool {
         self.file.try_lock().map(|()| self.file.unlock()).is_err()
     }
 
     pub fn users(&self) -> Users {
-        Users::of(&self.file)
+        let mut users = Users::of(&self.file);
+        if users.holders.is_empty() {
+            users.holders.extend(Stamp::read(&self.file).and_then(|stamp| stamp.living_command()).map(User::of));
+        }
+        users
     }
 
     /// Where the file is, past any links.

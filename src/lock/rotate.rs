@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, Seek};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
@@ -11,7 +11,6 @@ use jiff::Timestamp;
 use nix::fcntl::{FcntlArg, fcntl};
 use rustix::fs::{CWD, RenameFlags};
 
-use super::stamp::Stamp;
 use super::{GUARD_BYTE, Lock, one_byte};
 
 const MOST_KEPT: usize = 8;
@@ -55,14 +54,10 @@ impl Lock {
         let (path, old) = (self.real_path()?, self.file.metadata()?);
         let mut kept = kept_prefix(&path);
         kept.push(Timestamp::now().strftime(TIME).to_string());
-        let mut fresh = File::options().write(true).create_new(true).mode(0o600).open(&kept)?;
-        let mut exchange = || {
+        let fresh = File::options().write(true).create_new(true).mode(0o600).open(&kept)?;
+        let exchange = || {
             // Only root may give a file away; others keep at least the group, if they are in it.
             let _ = fchown(&fresh, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(&fresh, None, Some(old.gid())));
-            if !Stamp::may_replace(&self.file)? {
-                (&self.file).rewind()?;
-                io::copy(&mut &self.file, &mut fresh)?;
-            }
             fresh.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(old.mode() & 0o777))?;
             io::Result::Ok(rustix::fs::renameat_with(CWD, &kept, CWD, &path, RenameFlags::EXCHANGE)?)
         };

@@ -73,6 +73,29 @@ impl Stamp {
         file.write_all_at(format!("{json:0$}\n", LENGTH - 1).as_bytes(), 0)
     }
 
+    /// The holder's command, if it still runs. It may have closed its descriptor, and lost its wrapper.
+    pub fn living_command(&self) -> Option<Birth> {
+        self.living().find(|process| Some(process) != self.processes.first())
+    }
+
+    pub fn living(&self) -> impl Iterator<Item = Birth> {
+        let alive = self.processes.iter().copied().filter(|process| !process.is_provably_dead());
+        alive.filter(|_| World::own().is_some_and(|own| own == self.world))
+    }
+
+    /// Takes the stamp from the front of a file that was empty, and has since been appended to.
+    pub fn take_from_data(file: &File) -> io::Result<()> {
+        let (start, mut chunk, mut moved) = (content(file)?, vec![0; 1 << 16], 0);
+        if start.len() <= LENGTH || !start.starts_with(START) {
+            return Ok(());
+        }
+        while let length @ 1.. = file.read_at(&mut chunk, moved + LENGTH as u64)? {
+            file.write_all_at(&chunk[..length], moved)?;
+            moved += length as u64;
+        }
+        file.set_len(moved)
+    }
+
     pub fn names(&self, pid: i32) -> bool {
         self.processes.iter().any(|process| process.pid == pid)
     }

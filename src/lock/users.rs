@@ -22,6 +22,15 @@ pub struct User {
     pub command: String,
 }
 
+impl User {
+    pub(super) fn of(process: Birth) -> Self {
+        Self {
+            process,
+            command: Process::new(process.pid).and_then(|found| found.cmdline()).unwrap_or_default().join(" "),
+        }
+    }
+}
+
 impl fmt::Display for User {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "PID {} ({:.80})", self.process.pid, printable(&self.command))
@@ -90,8 +99,7 @@ impl Users {
             } else {
                 continue;
             };
-            let command = process.cmdline().unwrap_or_default().join(" ");
-            group.extend(Birth::of(pid).map(|process| User { process, command }));
+            group.extend(Birth::of(pid).map(User::of));
         }
         // A mapping does not say whether it carries the lock, so it is named only for want of better.
         if users.holders.is_empty() {

@@ -1,5 +1,7 @@
 //! The authority's Varlink interface, as types. `io.seat.Authority.varlink` describes each call.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -196,6 +198,16 @@ impl Request {
         let owner = parameters.as_object_mut().and_then(|fields| fields.remove("owner"));
         let owner = owner.map(serde_json::from_value).transpose()?;
         Ok((serde_json::from_value(Value::from_iter([(method, parameters)]))?, owner))
+    }
+
+    /// How long the authority may stay silent. `None` for a request that lasts as long as seats do.
+    pub fn patience(&self) -> Option<Duration> {
+        match self {
+            Self::Wait(_) | Self::Stop(_) | Self::Restart(_) | Self::Remove(_) | Self::Drain(_) => None,
+            Self::Launch(launch) if launch.replace.is_some() => None,
+            Self::Slot(_) => Some(Duration::from_secs(15)),
+            _ => Some(Duration::from_secs(75)),
+        }
     }
 
     pub fn needs_more(&self) -> bool {

@@ -30,14 +30,14 @@ impl Client {
             let most = Bytes(LARGEST_CALL as u64);
             return Err(Error::new(Code::Usage, format!("the command and its environment are larger than {most}")));
         }
-        let mut reply = self.exchange(&call)?;
+        let mut reply = self.exchange(&call, request)?;
         // A reset means that the call was never read, as when an idle authority leaves just then.
         if reply
             .as_ref()
             .is_err_and(|error| matches!(error.kind(), io::ErrorKind::ConnectionReset | io::ErrorKind::BrokenPipe))
         {
             self.stream = None;
-            reply = self.exchange(&call)?;
+            reply = self.exchange(&call, request)?;
         }
         self.decode(reply)
     }
@@ -58,12 +58,13 @@ impl Client {
         self.stream = None;
     }
 
-    fn exchange(&mut self, call: &[u8]) -> Result<io::Result<Vec<u8>>> {
+    fn exchange(&mut self, call: &[u8], request: &Request) -> Result<io::Result<Vec<u8>>> {
         let stream = match &mut self.stream {
             Some(stream) => stream,
             none => none.insert(BufReader::with_capacity(64 << 10, (self.dial)()?)),
         };
-        let sent = stream.get_mut().write_all(call);
+        let sent =
+            stream.get_ref().set_read_timeout(request.patience()).and_then(|()| stream.get_mut().write_all(call));
         // An authority that turns a connection away says why before it hangs up.
         Ok(self.read().or_else(|unanswered| sent.and(Err(unanswered))))
     }
@@ -78,6 +79,9 @@ impl Client {
     }
 
     fn decode<T: DeserializeOwned>(&mut self, reply: io::Result<Vec<u8>>) -> Result<Reply<T>> {
+        let reply = reply.map_err(|error| {
+            if error.kind() == io::ErrorKind::WouldBlock { io::ErrorKind::TimedOut.into() } else { error }
+        });
         let bytes = reply.context("the authority did not answer").map_err(|error| {
             self.stream = None;
             error.code(Code::AuthorityUnavailable).hint("seats run on without it; `seat list` shows what came of this")

@@ -10,9 +10,9 @@ use serde_json::Value;
 
 use crate::cli::session::Session;
 use crate::cli::{discover, output};
-use crate::config::{Places, Settings, edit, owner_settings_file};
+use crate::config::{Places, Settings, edit, host_memory, owner_settings_file};
 use crate::lock::Lock;
-use crate::model::{Code, Context, Error, LimitRequest, Result, Span};
+use crate::model::{Code, Context, Error, LimitRequest, Memory, Result, Span};
 
 /// These live in the unit and nowhere else, so that no reload can undo them.
 const SLICE_KEYS: [(&str, &str); 4] =
@@ -50,15 +50,25 @@ fn slice_limit(key: &str, name: &str, value: Option<&str>) -> Result<Value> {
     if !discover::is_installed() {
         return Err(invalid(key, "the slice's limits are kept in the unit agent.slice, which is not installed"));
     }
-    if let Some(value) = value {
-        if name == "memory" {
-            // A slip here would kill every seat at once.
-            let memory = Some(value.parse().map_err(|problem| invalid(key, problem))?);
-            LimitRequest { memory, ..LimitRequest::default() }.validate().map_err(|problem| invalid(key, problem))?;
+    let show = |property: &str| systemctl(key, &["show", "--value", "--property", property, "agent.slice"]);
+    if let Some(mut value) = value.map(str::to_owned) {
+        // A slip here would kill or starve every seat at once.
+        if name == "memory" && value != "infinity" {
+            let memory: Memory = value.parse().map_err(|problem| invalid(key, problem))?;
+            LimitRequest { memory: Some(memory), ..LimitRequest::default() }
+                .validate()
+                .map_err(|problem| invalid(key, problem))?;
+            value = memory.bytes(host_memory()).to_string();
+        }
+        let used = property.strip_suffix("Max").map(|what| show(&format!("{what}Current"))).transpose()?;
+        let number = |text: &str| text.parse::<u64>().ok().filter(|&number| number != u64::MAX);
+        if let Some((used, _)) = used.as_deref().and_then(number).zip(number(&value)).filter(|(used, most)| most < used)
+        {
+            return Err(invalid(key, format_args!("the seats use {used} now")).hint("stop some first"));
         }
         systemctl(key, &["set-property", "agent.slice", &format!("{property}={value}")])?;
     }
-    let shown = systemctl(key, &["show", "--value", "--property", property, "agent.slice"])?;
+    let shown = show(property)?;
     Ok(shown.parse::<u64>().map_or(shown.into(), Value::from))
 }
 

@@ -53,6 +53,9 @@ pub fn run(file: &Path, dry_run: bool, json: bool) -> Result<()> {
     })?;
     users.waiters.iter().try_for_each(|waiter| say(format!("{waiter} waits for it")))?;
 
+    if let Some(why) = lock.objection().filter(|_| held && !dry_run) {
+        return Err(Error::new(Code::WrongState, format!("{shown} is left as it is: {why}")));
+    }
     let (mut kept, mut ended) = (None, Vec::new());
     if held
         && !dry_run

@@ -31,3 +31,12 @@ fn a_drain_closes_the_host_for_good_waits_stops_the_rest_and_reports_each_end() 
     root.seatctl(&["undrain"]).succeeds();
     assert_eq!(queued.command("wait", &[]).run().status, 5);
 }
+
+#[test]
+fn undrain_calls_off_a_drain_that_is_under_way() {
+    let (root, seat) = (user("root"), user("alice").detached(&[], "exec sleep 600"));
+    let drain = root.seatctl(&["drain"]).start();
+    eventually("it had begun", || root.seatctl(&["queue"]).run().stderr.contains("draining"));
+    root.seatctl(&["undrain"]).succeeds();
+    assert!(Ran::of(drain).stderr.contains("the drain is off") && seat.status()["state"] == "running");
+}

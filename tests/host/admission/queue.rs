@@ -160,3 +160,16 @@ fn a_setting_is_checked_and_stored_with_the_comments_kept() {
     assert!(setters.into_iter().all(|setter| Ran::of(setter).status == 0));
     assert_eq!(root_shell("grep -c '^p' /etc/seat/config.toml"), "16");
 }
+
+#[test]
+fn a_restart_keeps_its_place_and_a_mistake_in_the_settings_does_not_open_the_gate() {
+    let (alice, (_settings, holder)) = (user("alice"), full_host(""));
+    let waiter = enqueue(&alice, &[], "true");
+    let _restarted = alice.adopt(holder.command("restart", &["--json", "--wait", "0"]).json());
+    root_shell("echo 'max_seets = 2' >> /etc/seat/config.toml; systemctl restart seat-authority.service");
+    assert!(queue()[0]["waiting"]["reason"].as_str().unwrap().contains("max_seets"));
+    root_shell("sed -i /max_seets/d /etc/seat/config.toml");
+    assert_eq!(waiter.status()["state"], "queued");
+    drop(waiter);
+    assert!(user("root").seatctl(&["drain", "--lock", "/run/seat/queue.lock"]).run().stderr.contains("which is alive"));
+}

@@ -109,6 +109,7 @@ fn a_file_with_data_and_a_folder_are_locked_and_left_as_they_are() {
     let user = alice();
     let script = "echo data > f; for it in f .; do seat lock $it -- flock --nonblock $it echo second || :; done; cat f";
     assert_eq!(user.shell(script), "data");
+    assert_eq!(user.shell(": > g; seat lock g -- sh -c 'echo a,b >> g'; cat g"), "a,b");
     user.seat(&["lock", "no/such/folder", "--", "true"]).fails(125, "No such file");
     user.seat(&["lock", "f", "--", "no-such-program"]).fails(127, "no-such-program");
 }
@@ -132,4 +133,14 @@ fn a_rescue_names_the_real_holder_rotates_and_ends_only_the_waiters() {
     assert_eq!(user.shell("flock --nonblock f stat -c %U f"), "alice");
     [stray, reading].into_iter().for_each(|pid| signal(pid, Signal::KILL));
     Ran::of(reader);
+}
+
+#[test]
+#[parallel]
+fn a_command_that_has_closed_the_lock_and_lost_its_wrapper_still_holds_it() {
+    let user = alice();
+    let (mut wrapper, command) = hold(&user, r#"seat lock f -- bash -c 'exec 3>&- 177>&- "$@"' -"#, "6307");
+    wrapper.kill().and_then(|()| wrapper.wait()).unwrap();
+    assert_kept_out_by(&user, command);
+    signal(command, Signal::KILL);
 }

@@ -14,6 +14,7 @@ mod protocol;
 mod scope;
 mod sys;
 mod terminal;
+mod worktree;
 
 pub use cli::main;
 

@@ -7,6 +7,7 @@ mod report;
 #[path = "../../tests/host/support/mod.rs"]
 mod support;
 mod terminal;
+mod worktree;
 
 const BENCHMARKS: &[(&str, fn())] = &[
     ("launch", launch::first_output),
@@ -15,6 +16,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("echo", terminal::echo),
     ("idle", terminal::idle),
     ("scripting", terminal::scripting),
+    ("worktree", worktree::make_and_sweep),
     ("queue", queue::join),
 ];
 

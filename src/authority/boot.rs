@@ -245,6 +245,7 @@ async fn serve(
         spawner: Default::default(),
         gate: Default::default(),
         slots: Default::default(),
+        searches: Default::default(),
         uids: Default::default(),
         janitor: Default::default(),
         business: Default::default(),

@@ -124,6 +124,11 @@ impl Authority {
                 None => break,
             }
         }
+        if let Some(exclusive) = &request.spec.exclusive
+            && let Some(holder) = self.seats.living(|id| id.owner == owner).iter().find(|live| live.holds(exclusive))
+        {
+            return Err(Error::new(Code::BranchTaken, format!("the seat {} holds {exclusive}", holder.id.handle())));
+        }
         let mut record = self.new_record(&request, &account, level, limits)?;
         let bytes = serde_json::to_vec(&request).map_or(0, |json| json.len());
         let terms = Queued {
@@ -224,6 +229,7 @@ impl Authority {
             notes: Vec::new(),
             git_settings_changed: Vec::new(),
             log_dropped_bytes: 0,
+            after_end: Vec::new(),
             home: (level != Confine::None).then(|| self.places.home(owner, &id.name).into()),
             log: self.places.log(&id).into(),
             socket: None,

@@ -8,6 +8,7 @@ mod activity;
 mod boot;
 mod drain;
 mod gate;
+mod holders;
 mod host;
 mod janitor;
 mod launch;
@@ -47,6 +48,7 @@ struct Authority {
     seats: seats::Seats,
     gate: gate::Gate,
     slots: slots::Slots,
+    searches: tokio::sync::Mutex<()>,
     uids: uids::Uids,
     janitor: janitor::Janitor,
     business: boot::Business,

@@ -12,7 +12,9 @@ use super::launch::Launched;
 use super::ledger::Record;
 use super::seats::Live;
 use super::server::{Line, PROGRESS_EVERY};
-use crate::model::{Code, Error, Event, Generation, Name, QueueEntry, Result, Seat, Span, State, Waiting, word};
+use crate::model::{
+    Code, Error, Event, Generation, Holders, Name, QueueEntry, Result, Seat, Span, State, Waiting, word,
+};
 use crate::protocol::api::{Exact, Launch, QueueReply, Request};
 use crate::protocol::keeper;
 
@@ -31,6 +33,8 @@ pub enum Answer {
     Events(Vec<Event>),
     #[serde(untagged)]
     Queue(QueueReply),
+    #[serde(untagged)]
+    Holders(Holders),
 }
 
 impl From<Seat> for Answer {
@@ -301,6 +305,9 @@ impl Authority {
                     .ledger
                     .events(caller.only_owner(), events.since.unwrap_or(Timestamp::MIN))
                     .map(Answer::Events);
+            }
+            Request::Holders(asked) => {
+                return self.holders(caller, asked.paths, asked.processes).await.map(Answer::Holders);
             }
             Request::Clear(clear) => return self.clear_residue(caller.owner, &clear.name).await.map(Answer::Cleared),
         };

@@ -8,7 +8,7 @@ use tokio::sync::{Notify, watch};
 
 use super::activity::Sample;
 use super::ledger::{Ledger, Record};
-use crate::model::{Context, Generation, Name, Result, Seat, SeatId, State};
+use crate::model::{Context, Generation, Name, OsText, Result, Seat, SeatId, State};
 use crate::protocol::keeper::Request;
 
 pub fn random_generation() -> Result<Generation> {
@@ -38,6 +38,10 @@ impl Live {
 
     pub fn state(&self) -> State {
         self.record.borrow().seat.state
+    }
+
+    pub fn holds(&self, exclusive: &OsText) -> bool {
+        self.record.borrow().spec.exclusive.as_ref() == Some(exclusive)
     }
 
     pub fn created_at(&self) -> jiff::Timestamp {

@@ -5,6 +5,8 @@ use std::ffi::OsString;
 use std::io::{IsTerminal, stderr, stdin, stdout};
 use std::path::{Path, PathBuf};
 
+use sha2::{Digest, Sha256};
+
 use super::relay::{self, Relay};
 use super::session::Session;
 use super::{environment, output};
@@ -35,6 +37,8 @@ pub struct Args {
     /// Run in this folder, and share it, or its whole git checkout, as the workspace
     #[arg(short = 'C', value_name = "DIR")]
     directory: Option<PathBuf>,
+    #[command(flatten)]
+    worktree: super::worktree::Options,
     /// Also show this path, read-only unless it ends in :rw
     #[arg(short, long, value_name = "PATH[:rw]")]
     mount: Vec<OsString>,
@@ -96,7 +100,7 @@ pub fn run(session: &mut Session, mut args: Args) -> Result<u8> {
     let settings = session.settings()?;
     let home = env::var_os("HOME").map(PathBuf::from).filter(|home| home.is_absolute() && !session.for_another);
     let has_terminal = args.detach || (stdin().is_terminal() && stdout().is_terminal());
-    let spec = Spec {
+    let mut spec = Spec {
         command: args.command.iter().map(OsText::from).collect(),
         directory: absolute(args.directory.as_deref().unwrap_or(".".as_ref()))?,
         terminal: has_terminal.then(|| relay::terminal_size().unwrap_or(Size::DEFAULT)),
@@ -105,6 +109,9 @@ pub fn run(session: &mut Session, mut args: Args) -> Result<u8> {
         home: home.map(OsText::from),
         limits: args.limits,
         umask: Some(own_umask()),
+        setup: None,
+        after_end: Vec::new(),
+        exclusive: None,
     };
     spec.validate()?;
     let environment = args.environment.collect(&settings.launch.env, session.for_another)?;
@@ -122,6 +129,18 @@ pub fn run(session: &mut Session, mut args: Args) -> Result<u8> {
         check_folder(&spec.directory)?;
     }
 
+    let mut checkout = None;
+    if args.worktree.is_wanted() {
+        // A launch that is retried with its key must come to the same name, and so to the same branch.
+        let seed = args
+            .key
+            .as_ref()
+            .map_or_else(|| format!("{} {}", std::process::id(), jiff::Timestamp::now()), Clone::clone);
+        let unique = Generation::from_random(*Sha256::digest(seed).first_chunk().expect("a digest is longer"));
+        let name =
+            args.name.get_or_insert_with(|| Name::derived(&spec.command.first().cloned().unwrap_or_default(), &unique));
+        checkout = Some(args.worktree.apply(session, name, replace.is_some() || args.key.is_some(), &mut spec)?);
+    }
     let reply = session.launch(args.patience.wait, |wait, dropped| {
         Request::Launch(Box::new(Launch {
             spec: spec.clone(),
@@ -135,6 +154,7 @@ pub fn run(session: &mut Session, mut args: Args) -> Result<u8> {
             priority: args.patience.priority,
         }))
     })?;
+    drop(checkout);
     let seat = reply.parameters.seat;
     say_notes(&seat);
     if args.detach {

@@ -24,6 +24,7 @@ mod slot;
 mod status;
 mod stop;
 mod wait;
+mod worktree;
 mod wrap;
 
 use std::env;
@@ -77,6 +78,9 @@ enum Command {
     Restart(restart::Args),
     /// Delete an ended seat's home, logs and records
     Rm(rm::Args),
+    /// Look after the checkouts of this repository
+    #[command(subcommand)]
+    Worktree(worktree::Command),
     /// Run a command once its pool has a free slot, inside a seat or outside
     Slot(slot::Args),
     /// Run a command holding a lock, like flock(1), but with a bound and no way to wedge
@@ -102,6 +106,7 @@ fn run(Cli { command, global }: Cli) -> Result<u8> {
         Command::Resume(args) => pause::run(&mut session()?, &args, false),
         Command::Restart(args) => restart::run(&mut session()?, &args),
         Command::Rm(args) => rm::run(&mut session()?, &args),
+        Command::Worktree(command) => worktree::run(&mut session()?, command),
         Command::Slot(args) => slot::run(global, args),
         Command::Lock(args) => lock::run(args),
         Command::Events(args) => events::run(&mut session()?, &args),

@@ -122,6 +122,7 @@ pub fn warnings(seat: &Seat) -> Vec<String> {
     ]
     .into_iter()
     .flatten()
+    .chain(seat.after_end.iter().cloned())
     .collect()
 }
 

@@ -4,8 +4,10 @@
 mod admission;
 pub mod edit;
 mod places;
+mod repository;
 mod settings;
 
 pub use admission::{Admission, host_memory};
-pub use places::{Mode, Places, owner_settings_file};
+pub use places::{Mode, Places, owner_settings_file, worktrees_folder};
+pub use repository::RepositorySettings;
 pub use settings::{Access, Settings, UidRange};

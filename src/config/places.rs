@@ -35,6 +35,10 @@ pub fn owner_settings_file() -> Option<PathBuf> {
     Some(xdg_folder("XDG_CONFIG_HOME", ".config")?.join("seat/config.toml"))
 }
 
+pub fn worktrees_folder() -> Option<PathBuf> {
+    Some(xdg_folder("XDG_DATA_HOME", ".local/share")?.join("seat/worktrees"))
+}
+
 impl Places {
     pub fn system() -> Self {
         Self { runtime: "/run/seat".into(), state: "/var/lib/seat".into(), settings: "/etc/seat/config.toml".into() }

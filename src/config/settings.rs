@@ -113,6 +113,19 @@ pub struct Attach {
     pub detach_key: ControlKey,
 }
 
+/// A mistake is named with its line.
+pub(super) fn parse_toml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
+    if text.len() as u64 > LARGEST_FILE {
+        return Err(format!("the file is larger than {}", Bytes(LARGEST_FILE)));
+    }
+    toml::from_str(text).map_err(|error| {
+        let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
+        let line = before.iter().filter(|&&byte| byte == b'\n').count();
+        let source = text.lines().nth(line).unwrap_or_default().trim();
+        format!("line {} (`{source:.80}`): {}", line + 1, error.message())
+    })
+}
+
 impl Settings {
     /// A file that does not exist reads as an empty one.
     pub fn read(path: &Path) -> Result<String> {
@@ -134,15 +147,7 @@ impl Settings {
     }
 
     pub(super) fn parse(text: &str) -> Result<Self, String> {
-        if text.len() as u64 > LARGEST_FILE {
-            return Err(format!("the file is larger than {}", Bytes(LARGEST_FILE)));
-        }
-        let mut settings: Self = toml::from_str(text).map_err(|error| {
-            let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
-            let line = before.iter().filter(|&&byte| byte == b'\n').count();
-            let source = text.lines().nth(line).unwrap_or_default().trim();
-            format!("line {} (`{source:.80}`): {}", line + 1, error.message())
-        })?;
+        let mut settings: Self = parse_toml(text)?;
         settings.limits.memory.get_or_insert(LimitRequest::DEFAULT_MEMORY);
         settings.limits.tasks.get_or_insert(LimitRequest::DEFAULT_TASKS);
         settings.validate()?;

@@ -4,6 +4,7 @@
 //! what only root can make, drops privilege, and goes on as the seat's keeper in [`serve`].
 #![forbid(unsafe_code)]
 
+mod after_end;
 mod client;
 mod display;
 mod init;

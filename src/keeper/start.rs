@@ -9,6 +9,7 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::fs::Mode;
 use rustix::process::WaitOptions;
 
+use super::after_end::AfterEnd;
 use super::init::{FromInit, Setup, ToInit};
 use super::log::Log;
 use super::program::Program;
@@ -19,7 +20,7 @@ use super::worker::Prepared;
 use super::{Order, Plan, Report};
 use crate::config::host_memory;
 use crate::confine::view::{self, Facts, Guard};
-use crate::model::{Code, Context, Error, Outcome, Receipt, Result, Size};
+use crate::model::{Code, Context, Error, OsText, Outcome, Receipt, Result, Size, Spec};
 use crate::protocol::keeper::Request;
 use crate::protocol::{Wire, wait_for};
 use crate::scope::Controls;
@@ -33,6 +34,7 @@ pub struct Started {
     pub size: Option<Size>,
     pub log: Log,
     pub guard: Option<Guard>,
+    pub after_end: Option<AfterEnd>,
     /// Clients that came before the program started, with what each asked. The launcher is last.
     pub early: Vec<(Wire, Request)>,
 }
@@ -79,13 +81,8 @@ fn start(
     })?;
     rustix::process::umask(before);
     let size = plan.spec.terminal.map(|size| size.usable().unwrap_or(Size::DEFAULT));
-    let setup = Setup {
-        handle: plan.id.handle(),
-        view: planned.view,
-        command: plan.spec.command.clone(),
-        terminal: size,
-        umask,
-    };
+    let setup =
+        Setup { handle: plan.id.handle(), view: planned.view, command: with_setup(&plan.spec), terminal: size, umask };
     // If init has failed already, its next message says why.
     let _ = init.await_send(&setup);
     link.await_send(&Report::Planned { workspace: planned.workspace.map(Into::into), notes: planned.notes })
@@ -103,7 +100,13 @@ fn start(
     expect(&mut init)?;
     let program =
         Program::new(init, init_pid, controls, plan.grace, plan.limits.timeout).context("cannot watch the program")?;
-    Ok(Started { program, streams, size, log, guard: planned.guard, early })
+    Ok(Started { program, streams, size, log, guard: planned.guard, after_end: AfterEnd::of(plan), early })
+}
+
+fn with_setup(spec: &Spec) -> Vec<OsText> {
+    const RUN: &str = r#"sh -ec "$1" < /dev/null >&2 || { echo "seat: the set-up failed" >&2; exit 125; }; shift; exec "${@:-$SHELL}""#;
+    let before = spec.setup.iter().flat_map(|setup| ["/bin/sh", "-c", RUN, "seat", setup].map(OsText::from));
+    before.chain(spec.command.iter().cloned()).collect()
 }
 
 /// Waits for init to finish the step that it is on.

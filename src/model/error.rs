@@ -33,6 +33,9 @@ pub enum Code {
     NeverFits,
     Withdrawn,
     LockTimeout,
+    BranchTaken,
+    LookupFailed,
+    Git,
     DiskFull,
     AuthorityUnavailable,
     ManagerFailed,
@@ -48,7 +51,12 @@ impl Code {
     pub fn exit_status(self) -> u8 {
         match self {
             Self::Usage | Self::GenerationRequired => 2,
-            Self::TooMany | Self::AdmissionTimeout | Self::QueueFull | Self::Draining | Self::LockTimeout => 75,
+            Self::TooMany
+            | Self::AdmissionTimeout
+            | Self::QueueFull
+            | Self::Draining
+            | Self::LockTimeout
+            | Self::BranchTaken => 75,
             Self::Timeout => 124,
             Self::CommandNotExecutable => 126,
             Self::CommandNotFound => 127,

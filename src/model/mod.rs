@@ -3,6 +3,7 @@
 
 mod activity;
 mod error;
+mod holders;
 mod key;
 mod name;
 mod os_text;
@@ -16,6 +17,7 @@ mod waiting;
 
 pub use activity::{Activity, Report};
 pub use error::{Code, Context, Error, Result};
+pub use holders::{HeldFile, Holders, SeatUse};
 pub use key::ControlKey;
 pub use name::{Generation, Name, SeatId, Target};
 pub use os_text::OsText;

@@ -94,6 +94,9 @@ pub struct Receipt {
     pub git_settings_changed: Vec<String>,
     /// Output that the log could not hold because its disk was full.
     pub log_dropped_bytes: u64,
+    /// What the command that runs after the end printed.
+    #[serde(default)]
+    pub after_end: Vec<String>,
 }
 
 impl Receipt {
@@ -109,6 +112,7 @@ impl Receipt {
             usage: Usage::default(),
             git_settings_changed: Vec::new(),
             log_dropped_bytes: 0,
+            after_end: Vec::new(),
         }
     }
 }

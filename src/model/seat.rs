@@ -73,6 +73,8 @@ pub struct Seat {
     pub notes: Vec<String>,
     pub git_settings_changed: Vec<String>,
     pub log_dropped_bytes: u64,
+    /// What the command that runs after the end printed.
+    pub after_end: Vec<String>,
     /// The private home, at its path on the host.
     pub home: Option<OsText>,
     /// The folder of the log and the receipt.
@@ -99,6 +101,7 @@ impl Seat {
         self.usage = receipt.usage;
         self.git_settings_changed = receipt.git_settings_changed;
         self.log_dropped_bytes = receipt.log_dropped_bytes;
+        self.after_end = receipt.after_end;
         self.keeper_pid = None;
         self.socket = None;
     }

@@ -153,6 +153,13 @@ pub struct Spec {
     #[serde(default)]
     pub limits: LimitRequest,
     pub umask: Option<u32>,
+    /// A shell script that runs inside the seat before the command, which it keeps from running if it fails.
+    pub setup: Option<String>,
+    /// A command that runs as the owner, unconfined, before the seat's end is told.
+    #[serde(default)]
+    pub after_end: Vec<OsText>,
+    /// No two living seats of an owner have the same.
+    pub exclusive: Option<OsText>,
 }
 
 impl Spec {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::varlink::Call;
-use crate::model::{Event, Generation, Name, QueueEntry, Seat, Span, Spec, Variable, Waiting};
+use crate::model::{Event, Generation, Name, OsText, QueueEntry, Seat, Span, Spec, Variable, Waiting};
 
 pub const INTERFACE: &str = "io.seat.Authority";
 pub const DESCRIPTION: &str = include_str!("io.seat.Authority.varlink");
@@ -31,6 +31,7 @@ pub enum Request {
     Drain(Drain),
     Undrain(Nothing),
     Events(Events),
+    Holders(AskHolders),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -127,6 +128,14 @@ pub struct Events {
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Nothing {}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AskHolders {
+    pub paths: Vec<OsText>,
+    #[serde(default)]
+    pub processes: bool,
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct SlotReply {

@@ -3,6 +3,7 @@
 
 mod birth;
 mod cgroup;
+mod held;
 mod subtree;
 mod systemd;
 mod tree;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use birth::Birth;
 pub use cgroup::{Cgroup, Controls};
+pub use held::held_files;
 use subtree::Subtree;
 pub use systemd::{Bus, Manager};
 pub use tree::ProcessTree;

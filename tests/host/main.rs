@@ -10,3 +10,4 @@ mod limits;
 mod on_demand;
 mod reboot;
 mod support;
+mod worktree;

@@ -17,7 +17,7 @@ use crate::protocol::wait_for;
 pub const SYSTEM_FILE: &str = "/run/seat/gitconfig";
 
 /// Never the owner's PATH, which may lead into a folder that a seat wrote.
-const TRUSTED_PATH: &str = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin";
+pub const TRUSTED_PATH: &str = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin";
 
 /// A seat can make a settings file endless, or a FIFO.
 const DEADLINE: Duration = Duration::from_secs(3);
@@ -82,6 +82,23 @@ fn can_run_a_program(key: &str, value: &[u8]) -> bool {
         || (section, name) == ("lfs", "path")
         || value.starts_with(b"!")
         || value.starts_with(b"ext::")
+}
+
+/// One setting, as a settings file spells it.
+pub fn git_setting(key: &str, value: &[u8]) -> Vec<u8> {
+    let quoted = |text: &[u8]| {
+        let escaped = text.iter().flat_map(|&byte| match byte {
+            b'"' | b'\\' => vec![b'\\', byte],
+            b'\n' => b"\\n".to_vec(),
+            _ => vec![byte],
+        });
+        [b'"'].into_iter().chain(escaped).chain([b'"']).collect::<Vec<_>>()
+    };
+    let (section, name) = key.rsplit_once('.').unwrap_or((key, key));
+    let section = section
+        .split_once('.')
+        .map_or(section.into(), |(section, part)| [section.as_bytes(), b" ", &quoted(part.as_bytes())].concat());
+    [b"[", &section[..], b"]\n\t", name.as_bytes(), b" = ", &quoted(value), b"\n"].concat()
 }
 
 /// Settings in the order that git reads them. `None` inside means that git could not say.
@@ -163,16 +180,8 @@ impl Settings {
         let mut text =
             b"[include]\n\tpath = /etc/gitconfig\n[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n".to_vec();
         for (section, name) in CARRIED_OVER {
-            let Some(value) = self.get(&format!("{section}.{name}")) else { continue };
-            text.extend(format!("[{section}]\n\t{name} = \"").bytes());
-            for &byte in value.as_bytes() {
-                match byte {
-                    b'"' | b'\\' => text.extend([b'\\', byte]),
-                    b'\n' => text.extend(b"\\n"),
-                    _ => text.push(byte),
-                }
-            }
-            text.extend(b"\"\n");
+            let key = format!("{section}.{name}");
+            text.extend(self.get(&key).into_iter().flat_map(|value| git_setting(&key, value.as_bytes())));
         }
         OsStr::from_bytes(&text).into()
     }

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use checkout::Checkout;
 pub use checkout::Guard;
+pub use git::{TRUSTED_PATH, git_setting};
 pub use system::user_records;
 
 use super::{Account, Credentials};

@@ -40,6 +40,12 @@ impl Keeper {
         receipt.log_dropped_bytes = self.log.dropped();
         receipt.git_settings_changed = self.guard.take().map(Guard::finish).unwrap_or_default();
         self.receipt_file.write(&receipt);
+        if let Some(after_end) = self.after_end.take() {
+            // The status is on disk first, in case the keeper is killed meanwhile.
+            self.send_all();
+            receipt.after_end = after_end.run();
+            self.receipt_file.write(&receipt);
+        }
         drop(self.listener);
 
         let ended = Event::Ended(receipt.into());

@@ -12,6 +12,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags};
 
+use super::after_end::AfterEnd;
 use super::client::{Client, Role};
 use super::display::Display;
 use super::log::Log;
@@ -50,6 +51,7 @@ pub struct Keeper {
     jobs: BTreeMap<u32, Option<Streams>>,
     log: Log,
     guard: Option<Guard>,
+    after_end: Option<AfterEnd>,
     receipt_file: ReceiptFile,
     listener: UnixListener,
     termination: Option<SignalFd>,
@@ -59,7 +61,7 @@ pub struct Keeper {
 
 impl Keeper {
     pub fn new(started: Started, listener: UnixListener, link: Wire, receipt_file: ReceiptFile) -> Self {
-        let Started { program, streams, size, log, guard, early } = started;
+        let Started { program, streams, size, log, guard, after_end, early } = started;
         let terminate = SigSet::from(Signal::SIGTERM);
         let termination = SignalFd::with_flags(&terminate, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK).ok();
         let termination = termination.filter(|_| terminate.thread_block().is_ok());
@@ -72,6 +74,7 @@ impl Keeper {
             jobs: BTreeMap::new(),
             log,
             guard,
+            after_end,
             receipt_file,
             listener,
             termination,

@@ -1,0 +1,74 @@
+//! `seat worktree settle`. The commit is made inside a seat, since it runs the checkout's own filters.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use crate::cli::output;
+use crate::cli::session::Session;
+use crate::model::{Code, Context, Error, OsText, Result};
+
+const COMMIT: &str = r#"git add --all && { git diff --cached --quiet || {
+    git var GIT_COMMITTER_IDENT > /dev/null 2>&1 || set -- -c user.name=seat -c user.email=seat@localhost
+    git "$@" -c core.hooksPath=/dev/null commit --quiet --no-gpg-sign --message 'wip: what was left uncommitted'; }; }"#;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// [default: this checkout; or, in the main one, every private checkout]
+    paths: Vec<PathBuf>,
+    /// Only show what would be committed
+    #[arg(short = 'n', long)]
+    dry_run: bool,
+}
+
+pub fn run(session: &mut Session, args: &Args) -> Result<u8> {
+    let mut paths = args.paths.clone();
+    if paths.is_empty() {
+        let (repository, here) = super::checkout_at(".".as_ref(), true)?;
+        let all = repository.checkouts()?;
+        let is_main = all.first().is_some_and(|main| main.path == here.path);
+        paths = all
+            .into_iter()
+            .filter(|other| if is_main { other.is_private() } else { other.path == here.path })
+            .map(|other| other.path)
+            .collect();
+    }
+    let mut reports = Vec::new();
+    for path in &paths {
+        let (repository, checkout) = super::checkout_at(path, true)?;
+        let (shown, changes) = (OsText::from(&checkout.path), repository.changes(&checkout)?);
+        if let Some(why) = repository.use_of(&checkout, &mut |paths| super::ask_holders(session, paths, false))? {
+            let refusal = Error::new(Code::WrongState, format!("{shown} is left as it is: {why}"));
+            if !args.paths.is_empty() {
+                return Err(refusal);
+            }
+            output::say(refusal);
+            continue;
+        }
+        if !args.dry_run && !changes.is_empty() {
+            let mut seat = Command::new("/proc/self/exe");
+            let borrowed = if checkout.is_private() { repository.borrowed()? } else { Vec::new() };
+            seat.args(["launch", "-C"])
+                .arg(&checkout.path)
+                .args(borrowed.iter().flat_map(|folder| ["--mount".as_ref(), folder.as_os_str()]));
+            let ran =
+                seat.args(["--", "sh", "-c", COMMIT]).stdin(Stdio::null()).output().context("cannot launch a seat")?;
+            if !ran.status.success() {
+                return Err(Error::new(
+                    Code::Git,
+                    format!("cannot commit in {shown}: {:.500}", String::from_utf8_lossy(&ran.stderr).trim()),
+                ));
+            }
+            repository.import(&checkout, false)?.into_iter().for_each(output::say);
+        }
+        let changes: Vec<_> = changes.iter().map(OsText::from).collect();
+        if !session.json && !changes.is_empty() {
+            let listed: String = changes.iter().map(|change| format!("\n  {change}")).collect();
+            output::line(format_args!(
+                "{} in {shown}:{listed}",
+                if args.dry_run { "would commit" } else { "committed" }
+            ))?;
+        }
+        reports.push(serde_json::json!({ "path": shown, "changes": changes }));
+    }
+    if session.json { output::json(&reports).map(|()| 0) } else { Ok(0) }
+}

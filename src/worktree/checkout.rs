@@ -1,0 +1,140 @@
+//! A repository's checkouts, found by reading files.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::git::path;
+use super::{Repository, files};
+use crate::model::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    Main,
+    Linked,
+    /// A seat's own clone.
+    Private,
+}
+
+#[derive(Clone)]
+pub struct Checkout {
+    pub path: PathBuf,
+    pub kind: Kind,
+    /// Its own git folder.
+    pub(super) git: PathBuf,
+}
+
+/// What is known of a private checkout, kept beside it where its seat cannot write.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Record {
+    pub branch: String,
+    /// The commit that it was made at, and the last that was imported.
+    pub base: String,
+    pub imported: String,
+}
+
+const OPERATIONS: [(&str, &str); 7] = [
+    ("rebase-merge", "rebase"),
+    ("rebase-apply", "rebase or am"),
+    ("MERGE_HEAD", "merge"),
+    ("CHERRY_PICK_HEAD", "cherry-pick"),
+    ("REVERT_HEAD", "revert"),
+    ("sequencer", "cherry-pick or revert"),
+    ("BISECT_LOG", "bisect"),
+];
+
+impl Checkout {
+    pub(super) fn private(path: PathBuf) -> Self {
+        Self { git: path.join(".git"), path, kind: Kind::Private }
+    }
+
+    pub fn is_private(&self) -> bool {
+        self.kind == Kind::Private
+    }
+
+    pub(super) fn record_file(&self) -> PathBuf {
+        self.path.with_added_extension("json")
+    }
+
+    pub(super) fn record(&self) -> Result<Option<Record>> {
+        if self.is_private() { files::load(&self.record_file()) } else { Ok(None) }
+    }
+
+    /// The ref that keeps what a private checkout borrows.
+    pub(super) fn pin(&self) -> String {
+        format!("refs/seat/pins/{}", self.path.file_name().unwrap_or_default().display())
+    }
+
+    pub fn branch(&self) -> Result<Option<String>> {
+        Ok(files::read_text(&self.git.join("HEAD"))?.strip_prefix("ref: refs/heads/").map(str::to_owned))
+    }
+
+    pub fn unfinished_operation(&self) -> Option<&'static str> {
+        Some(OPERATIONS.into_iter().find(|(file, _)| self.git.join(file).symlink_metadata().is_ok())?.1)
+    }
+
+    /// Whether moving the branch would pull it from under this checkout.
+    fn is_on(&self, branch: &str) -> Result<bool> {
+        for file in ["HEAD", "rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START"] {
+            let named = files::read_text(&self.git.join(file))?;
+            if named.trim_start_matches("ref: ").trim_start_matches("refs/heads/") == branch {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether a linked checkout's `.git` leads back to its registration, as both are a seat's to forge.
+    pub(super) fn is_registered_rightly(&self) -> Result<bool> {
+        Ok(self.kind != Kind::Linked
+            || pointer(&self.path.join(".git"), b"gitdir: ")?.and_then(|git| git.canonicalize().ok()).as_ref()
+                == Some(&self.git))
+    }
+}
+
+fn pointer(file: &Path, prefix: &[u8]) -> Result<Option<PathBuf>> {
+    let named = |line: Vec<u8>| {
+        Some(file.with_file_name("").join(path(line.strip_suffix(b"\n").unwrap_or(&line).strip_prefix(prefix)?)))
+    };
+    Ok(files::read(file)?.and_then(named))
+}
+
+impl Repository {
+    pub fn checkouts(&self) -> Result<Vec<Checkout>> {
+        let mut all: Vec<_> = self
+            .main_checkout()
+            .map(|path| Checkout { path, kind: Kind::Main, git: self.common.clone() })
+            .into_iter()
+            .collect();
+        for git in files::entries(&self.common.join("worktrees"))?.into_iter().filter(|git| git.is_dir()) {
+            if let Some(named) = pointer(&git.join("gitdir"), b"")?.as_deref().and_then(Path::parent) {
+                all.push(Checkout {
+                    path: named.canonicalize().unwrap_or_else(|_| named.to_owned()),
+                    kind: Kind::Linked,
+                    git,
+                });
+            }
+        }
+        let private = files::entries(&self.store.join("checkouts"))?.into_iter().map(Checkout::private);
+        all.extend(private.filter(|checkout| checkout.path.is_dir() && checkout.record_file().exists()));
+        Ok(all)
+    }
+
+    /// The innermost checkout that holds `folder`.
+    pub fn checkout_around(&self, folder: &Path) -> Result<Option<Checkout>> {
+        let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+        let around = self.checkouts()?.into_iter().filter(|checkout| folder.starts_with(&checkout.path));
+        Ok(around.max_by_key(|checkout| checkout.path.as_os_str().len()))
+    }
+
+    pub(super) fn is_checked_out(&self, branch: &str) -> Result<bool> {
+        let own: Vec<_> = self.checkouts()?.into_iter().filter(|checkout| !checkout.is_private()).collect();
+        own.iter().try_fold(false, |found, checkout| Ok(found || checkout.is_on(branch)?))
+    }
+
+    /// The commit of a checkout that shares this repository's refs.
+    pub(super) fn head_of(&self, checkout: &Checkout) -> Result<Option<String>> {
+        super::git::Git::of(&checkout.git).with("GIT_COMMON_DIR", &self.common).commit("HEAD")
+    }
+}

@@ -1,0 +1,299 @@
+//! A private checkout for a seat: a clone that borrows the owner's objects, which it sees read-only.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+
+use super::checkout::Record;
+use super::files::{self, Next};
+use super::git::Git;
+use super::repository::file_name;
+use super::resume::Found;
+use super::shadow::Shadow;
+use super::{Checkout, Repository};
+use crate::config::RepositorySettings;
+use crate::lock::Lock;
+use crate::model::{Code, Context, Error, OsText, Result, Span};
+
+const CARRIED: [&str; 8] = [
+    "user.name",
+    "user.email",
+    "core.autocrlf",
+    "core.eol",
+    "filter.lfs.clean",
+    "filter.lfs.smudge",
+    "filter.lfs.process",
+    "filter.lfs.required",
+];
+
+pub struct Wanted<'a> {
+    pub source: &'a Path,
+    pub branch: &'a str,
+    pub base: Option<&'a str>,
+    pub local_only: bool,
+}
+
+pub struct Prepared {
+    pub top: PathBuf,
+    /// Where in it the seat starts.
+    pub directory: PathBuf,
+    pub borrowed: Vec<PathBuf>,
+    /// A shell script to run inside the seat, before its command.
+    pub setup: Option<String>,
+    pub notes: Vec<String>,
+    /// Keeps the reaper off until the authority knows of the seat.
+    _lock: Lock,
+}
+
+/// An address with no password or token in it.
+fn without_secret(url: &[u8]) -> Vec<u8> {
+    let text = String::from_utf8_lossy(url);
+    let parts = text
+        .split_once("://")
+        .filter(|(scheme, _)| scheme.starts_with("http"))
+        .and_then(|(scheme, rest)| Some((scheme, &rest[rest.split('/').next()?.rfind('@')? + 1..])));
+    parts.map_or_else(|| url.to_vec(), |(scheme, rest)| format!("{scheme}://{rest}").into())
+}
+
+impl Repository {
+    /// What a private checkout reads of this repository.
+    pub fn borrowed(&self) -> Result<Vec<PathBuf>> {
+        let objects = self.common.join("objects");
+        // These lie in the git folder itself: a link or an alternate there may be a seat's doing.
+        let shared = ["objects", "lfs/objects", "modules"].map(|inside| self.common.join(inside));
+        if !files::read_text(&objects.join("info/alternates"))?.is_empty()
+            || self.settings().any(|(key, _)| key.ends_with(".promisor"))
+        {
+            return Err(Error::new(
+                Code::Git,
+                "this repository borrows objects or is a partial clone, so a seat could not read them all",
+            )
+            .hint("use a full clone"));
+        }
+        Ok(shared.into_iter().filter(|folder| folder.canonicalize().is_ok_and(|real| real == *folder)).collect())
+    }
+
+    fn clone_settings(&self, branch: &str) -> Vec<(String, Vec<u8>)> {
+        let mut settings = Vec::new();
+        for (key, value) in self.settings() {
+            let is_of = |section: &str, names: &[&str]| {
+                key.starts_with(section) && names.iter().any(|name| key.ends_with(name))
+            };
+            if is_of("remote.", &[".url", ".pushurl", ".fetch"])
+                || is_of(&format!("branch.{branch}."), &[".remote", ".merge"])
+                || CARRIED.contains(&key)
+            {
+                settings.push((key.to_owned(), without_secret(value)));
+            } else if let Some(name) = key.strip_prefix("submodule.").and_then(|key| key.strip_suffix(".url")) {
+                // The first clone of a submodule comes from the owner's, and needs no network.
+                settings.push((key.to_owned(), self.common.join("modules").join(name).as_os_str().as_bytes().to_vec()));
+            }
+        }
+        settings
+    }
+
+    fn make_clone(
+        &self,
+        checkout: &Checkout,
+        branch: &str,
+        start: &str,
+        remote_tip: &Found,
+        copy_in: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<()> {
+        let mut refs: std::collections::BTreeMap<_, _> =
+            self.git.refs(&["refs/heads", "refs/remotes", "refs/tags"])?.into_iter().collect();
+        refs.insert(format!("refs/heads/{branch}"), start.to_owned());
+        if let (Found::Present(tip), Some((remote, _))) = (remote_tip, self.remote()) {
+            refs.insert(format!("refs/remotes/{remote}/{branch}"), tip.clone());
+        }
+        // Nobody has used a checkout that was never finished.
+        let partial = checkout.path.with_added_extension("partial");
+        files::delete(&partial)?;
+        let (git, settings) = (partial.join(".git"), self.clone_settings(branch));
+        self.make_borrower(
+            &git,
+            &format!("ref: refs/heads/{branch}"),
+            &settings.iter().map(|(key, value)| (&key[..], &value[..])).collect::<Vec<_>>(),
+        )?;
+        fs::write(git.join("packed-refs"), refs.iter().map(|(name, id)| format!("{id} {name}\n")).collect::<String>())
+            .context("cannot write refs")?;
+        // LFS files are filled in inside the seat. Out here git-lfs would hard-link the owner's.
+        let unfiltered = [
+            "filter.lfs.process=",
+            "filter.lfs.smudge=",
+            "filter.lfs.clean=",
+            "filter.lfs.required=false",
+            "checkout.workers=0",
+        ];
+        let check_out: Vec<_> = unfiltered
+            .iter()
+            .flat_map(|setting| ["-c", setting])
+            .chain(["read-tree", "--reset", "-u", "HEAD"])
+            .collect();
+        std::thread::scope(|scope| {
+            let pinned = scope.spawn(|| {
+                let pin = self.git.pin(refs.values().cloned())?;
+                self.git.update_refs(pin.map(|pin| format!("update {} {pin}", checkout.pin())))?;
+                files::store(
+                    &checkout.record_file(),
+                    &Record { branch: branch.to_owned(), base: start.to_owned(), imported: start.to_owned() },
+                )
+            });
+            Git::of(&git).in_tree(&partial).run(&check_out).and(pinned.join().expect("it does not panic"))
+        })?;
+        copy_in(&partial)?;
+        fs::rename(&partial, &checkout.path).context("cannot put the checkout in place")
+    }
+}
+
+/// Copies the listed files that git ignores in the source. No link is followed on either side.
+fn copy_ignored(source: &Checkout, shadow: &Shadow, listed: &[String], into: &Path) -> Result<()> {
+    for entry in listed {
+        let is_inside = Path::new(entry)
+            .components()
+            .all(|part| matches!(part, Component::Normal(name) if name != ".git") || part == Component::CurDir);
+        if !is_inside {
+            return Err(Error::new(
+                Code::InvalidSettings,
+                format!(".seat.toml: \"{entry}\" is not inside the checkout"),
+            ));
+        }
+        for file in shadow.list_files(&["--others", "--ignored", "--", entry])? {
+            let (from, to) = (source.path.join(&file), into.join(&file));
+            let is_linked = to.ancestors().take_while(|folder| *folder != into).any(Path::is_symlink);
+            if !is_linked && from.symlink_metadata().is_ok_and(|found| found.is_file()) {
+                files::copy(&from, &to).with_context(|| format!("cannot copy {}", OsText::from(&from)))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn setup_script(
+    repository: &Repository,
+    checkout: &Checkout,
+    settings: &RepositorySettings,
+    advance: Option<&str>,
+) -> Result<Option<String>> {
+    let mut has_lfs = false;
+    files::walk(&repository.common.join("lfs/objects"), |inside, _| {
+        has_lfs = inside != Path::new("");
+        Ok(if has_lfs { Next::Stop } else { Next::Go })
+    })?;
+    let submodules = checkout.path.join(".gitmodules").exists() && repository.common.join("modules").exists();
+    let once: Vec<_> = [
+        submodules.then_some("git -c protocol.file.allow=always submodule --quiet update; git submodule --quiet sync"),
+        has_lfs.then_some("git lfs pull || git lfs checkout"),
+        settings.worktree.setup.as_deref(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
+    let advance = advance.map(|commit| {
+        format!("git merge --quiet --ff-only {commit} || echo 'seat: the checkout is behind its branch'\n")
+    });
+    let once = (!once.is_empty() && !checkout.git.join("seat-set-up").exists())
+        .then(|| format!("if [ ! -e .git/seat-set-up ]; then\n(\n{}\n)\n: > .git/seat-set-up\nfi\n", once.join("\n")));
+    let steps: String = advance.into_iter().chain(once).collect();
+    Ok((!steps.is_empty()).then(|| format!("cd \"$(git rev-parse --show-toplevel)\"\n{steps}")))
+}
+
+/// Makes the branch's private checkout, or takes up the one that it has.
+pub fn prepare(wanted: &Wanted<'_>) -> Result<Prepared> {
+    let (repository, branch) = (Repository::around(wanted.source)?, wanted.branch);
+    if branch.starts_with('-')
+        || branch == "HEAD"
+        || repository.git.ask(&["check-ref-format", &format!("refs/heads/{branch}")])?.is_none()
+    {
+        return Err(Error::new(Code::Usage, format!("\"{branch}\" cannot be the name of a branch")));
+    }
+    let (borrowed, mut notes) = (repository.borrowed()?, Vec::new());
+    let source = repository.checkout_around(wanted.source)?.filter(|source| !source.is_private());
+    let settings = source
+        .as_ref()
+        .map_or_else(|| Ok(RepositorySettings::default()), |source| RepositorySettings::load(&source.path))?;
+    files::make_private(&repository.store.join("checkouts"))?;
+    let checkout = Checkout::private(repository.store.join("checkouts").join(file_name(branch, branch.as_bytes())));
+
+    let first = repository.look_up(branch, wanted.local_only)?;
+    let lock = repository.lock(&checkout.path, Span::seconds(60))?;
+    repository.finish_jobs_on(&checkout.path)?;
+    let is_there = checkout.path.exists();
+    if is_there {
+        notes.extend(repository.import(&checkout, false)?);
+    }
+    let seen = repository.look_up(branch, wanted.local_only)?;
+    let taken = || {
+        Error::new(Code::BranchTaken, format!("{branch} appeared just now, so someone else is at work on it"))
+            .hint("launch again to go on from it")
+    };
+    if first.is_absent() && !seen.is_absent() && !is_there {
+        return Err(taken());
+    }
+    let resumed = repository.resume_from(branch, &seen, &mut notes)?;
+    if (resumed.is_some() || is_there) && wanted.base.is_some() {
+        notes.push(format!("{branch} exists, so the seat goes on from it and not from --base"));
+    }
+
+    let mut advance = None;
+    if is_there {
+        let imported = checkout.record()?.map(|record| record.imported).unwrap_or_default();
+        if let Some(tip) =
+            resumed.filter(|tip| *tip != imported && repository.git.is_ancestor(&imported, tip).unwrap_or(false))
+        {
+            let pin = repository.git.pin([checkout.pin(), tip.clone()])?;
+            repository.git.update_refs(pin.map(|pin| format!("update {} {pin}", checkout.pin())))?;
+            advance = Some(tip);
+        }
+    } else {
+        let base = || match (wanted.base, &source) {
+            (None, Some(source)) => repository.head_of(source),
+            (base, Some(source)) => {
+                Git::of(&source.git).with("GIT_COMMON_DIR", &repository.common).commit(base.unwrap_or("HEAD"))
+            }
+            (base, None) => repository.git.commit(base.unwrap_or("HEAD")),
+        };
+        let unknown = || {
+            Error::new(Code::Usage, format!("{} is not a commit", wanted.base.unwrap_or("HEAD")))
+                .hint("commit something, or give --base")
+        };
+        let start = resumed.map_or_else(|| base()?.ok_or_else(unknown), Ok)?;
+        if seen.local == Found::Absent {
+            let made = repository.git.update_refs([format!("create refs/heads/{branch} {start}")]);
+            made.map_err(|error| {
+                if matches!(repository.git.commit(&format!("refs/heads/{branch}")), Ok(Some(_))) {
+                    taken()
+                } else {
+                    error
+                }
+            })?;
+        }
+        let shadow = source.as_ref().map(|source| Shadow::of(&repository, source)).transpose()?;
+        let copy_in = |into: &Path| {
+            source
+                .iter()
+                .zip(&shadow)
+                .try_for_each(|(source, shadow)| copy_ignored(source, shadow, &settings.worktree.copy, into))
+        };
+        let changes = std::thread::scope(|scope| {
+            let changes = scope.spawn(|| shadow.as_ref().and_then(|shadow| shadow.changes().ok()).unwrap_or_default());
+            repository
+                .make_clone(&checkout, branch, &start, &seen.remote, copy_in)
+                .map(|()| changes.join().expect("it does not panic"))
+        })?;
+        let warning = |first: &PathBuf| {
+            format!("the seat will not see {} uncommitted changes here, such as {}", changes.len(), OsText::from(first))
+        };
+        notes.extend(changes.first().map(warning));
+    }
+
+    let real = wanted.source.canonicalize().unwrap_or_default();
+    let inside = source
+        .and_then(|source| Some(checkout.path.join(real.strip_prefix(source.path).ok()?)))
+        .map(|inside| inside.components().collect::<PathBuf>());
+    let directory = inside
+        .filter(|inside| inside.canonicalize().is_ok_and(|real| real == *inside))
+        .unwrap_or_else(|| checkout.path.clone());
+    let setup = setup_script(&repository, &checkout, &settings, advance.as_deref())?;
+    Ok(Prepared { top: checkout.path, directory, borrowed, setup, notes, _lock: lock })
+}

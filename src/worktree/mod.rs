@@ -1,0 +1,24 @@
+//! Checkouts: making one for a seat, importing its branch, and clearing old ones away.
+//!
+//! This runs as the owner. git never runs in a git folder that a seat may have written, except to
+//! read and write refs; all else happens in a [`shadow`] of it.
+#![forbid(unsafe_code)]
+
+mod checkout;
+mod create;
+mod files;
+mod git;
+mod import;
+mod merged;
+pub mod reap;
+mod repository;
+mod restore;
+mod resume;
+mod salvage;
+mod shadow;
+pub mod survey;
+
+pub use checkout::Checkout;
+pub use create::{Wanted, prepare};
+pub use repository::Repository;
+pub use salvage::Salvage;

@@ -12,7 +12,7 @@ fn split(key: &str) -> Result<(&str, &str), String> {
 /// The value in force: as the file spells it, or else the default.
 pub fn get(text: &str, key: &str) -> Result<Value, String> {
     let (section, name) = split(key)?;
-    let written: Value = toml::from_str(text).map_err(|error| error.message().to_owned())?;
+    let written: Value = super::settings::parse_toml(text)?;
     let all = serde_json::json!(Settings::parse(text)?);
     let names = |table: &Value| {
         table.as_object().into_iter().flat_map(|table| table.keys().cloned()).collect::<Vec<_>>().join(", ")

@@ -5,7 +5,8 @@ use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, StatxFlags};
 
@@ -13,7 +14,7 @@ use crate::model::{HeldFile, Holders, OsText};
 
 struct Search<'a> {
     owner: u32,
-    paths: HashMap<&'a Path, usize>,
+    paths: &'a HashMap<&'a Path, usize>,
     seen: HashSet<(u64, u64)>,
     seen_mappings: HashSet<Vec<u8>>,
     found: Vec<HeldFile>,
@@ -82,23 +83,47 @@ impl Search<'_> {
     }
 }
 
+/// A process whose first thread has exited shows what it holds only under its others.
+fn living_thread(process: PathBuf) -> PathBuf {
+    let is_living = |folder: &PathBuf| !fs::read_link(folder.join("cwd")).is_err_and(|error| is_gone(&error));
+    let threads = || {
+        fs::read_dir(process.join("task"))
+            .ok()?
+            .flatten()
+            .map(|thread| Path::new("/proc").join(thread.file_name()))
+            .find(is_living)
+    };
+    if is_living(&process) { None } else { threads() }.unwrap_or(process)
+}
+
 fn is_gone(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH))
 }
 
-/// What is held under these paths, and anything else of the owner's, which may be the same file
+/// What is held under those of these paths that are the owner's, and anything else of the owner's, which may be the same file
 /// under another name. Nothing is opened by those paths.
 pub fn held_files(owner: u32, paths: &[OsText]) -> io::Result<Holders> {
-    let paths = paths.iter().map(OsText::as_path).zip(0..).collect();
-    let (mut search, mut unseen) =
-        (Search { owner, paths, seen: HashSet::new(), seen_mappings: HashSet::new(), found: Vec::new() }, 0);
+    let is_owners = |(path, _): &(&Path, usize)| path.symlink_metadata().is_ok_and(|found| found.uid() == owner);
+    let paths = paths.iter().map(OsText::as_path).zip(0..).filter(is_owners).collect();
+    let mut pids: Vec<i32> = Vec::new();
     for entry in fs::read_dir("/proc")? {
-        let entry = entry?;
-        if let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok()) {
-            unseen += usize::from(search.look_at(pid, &entry.path()).is_err_and(|error| !is_gone(&error)));
-        }
+        pids.extend(entry?.file_name().to_str().and_then(|name| name.parse::<i32>().ok()));
     }
+    let search = |pids: &[i32]| {
+        let mut search =
+            Search { owner, paths: &paths, seen: HashSet::new(), seen_mappings: HashSet::new(), found: Vec::new() };
+        let is_unseen = |pid: &&i32| {
+            search.look_at(**pid, &living_thread(format!("/proc/{pid}").into())).is_err_and(|error| !is_gone(&error))
+        };
+        (pids.iter().filter(is_unseen).count(), search.found)
+    };
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(4);
+    let (unseen, files): (Vec<_>, Vec<_>) = std::thread::scope(|scope| {
+        let workers: Vec<_> =
+            pids.chunks(pids.len().div_ceil(threads).max(1)).map(|pids| scope.spawn(|| search(pids))).collect();
+        workers.into_iter().map(|worker| worker.join().expect("it does not panic")).unzip()
+    });
     // With hidepid, other users' processes are not even listed.
-    unseen += usize::from(unseen == 0 && !Path::new("/proc/1").exists());
-    Ok(Holders { seats: Vec::new(), files: search.found, unseen })
+    let unseen = unseen.into_iter().sum::<usize>().max(usize::from(!pids.contains(&1)));
+    Ok(Holders { seats: Vec::new(), files: files.into_iter().flatten().collect(), unseen })
 }

@@ -2,10 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
+use super::Repository;
+use super::files::{self, Next};
 use super::git::path;
-use super::{Repository, files};
 use crate::model::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +35,8 @@ pub(super) struct Record {
     /// The commit that it was made at, and the last that was imported.
     pub base: String,
     pub imported: String,
+    /// Of its refs as they were at the last import.
+    pub refs_hash: Option<String>,
 }
 
 const OPERATIONS: [(&str, &str); 7] = [
@@ -66,6 +71,22 @@ impl Checkout {
         format!("refs/seat/pins/{}", self.path.file_name().unwrap_or_default().display())
     }
 
+    /// Changes when any of its refs does.
+    pub(super) fn refs_hash(&self) -> Result<String> {
+        let mut names = vec![path(b"HEAD"), path(b"packed-refs")];
+        files::walk(&self.git.join("refs"), |inside, found| {
+            names.extend((files::kind(found) != FileType::Directory).then(|| Path::new("refs").join(inside)));
+            Ok(Next::Go)
+        })?;
+        names.sort();
+        let mut hash = Sha256::new();
+        for name in names {
+            hash.update(name.as_os_str().as_encoded_bytes());
+            hash.update(files::read(&self.git.join(name))?.unwrap_or_default());
+        }
+        Ok(files::hex(&hash.finalize()))
+    }
+
     pub fn branch(&self) -> Result<Option<String>> {
         Ok(files::read_text(&self.git.join("HEAD"))?.strip_prefix("ref: refs/heads/").map(str::to_owned))
     }
@@ -93,7 +114,7 @@ impl Checkout {
     }
 }
 
-fn pointer(file: &Path, prefix: &[u8]) -> Result<Option<PathBuf>> {
+pub(super) fn pointer(file: &Path, prefix: &[u8]) -> Result<Option<PathBuf>> {
     let named = |line: Vec<u8>| {
         Some(file.with_file_name("").join(path(line.strip_suffix(b"\n").unwrap_or(&line).strip_prefix(prefix)?)))
     };

@@ -136,7 +136,12 @@ impl Repository {
                 self.git.update_refs(pin.map(|pin| format!("update {} {pin}", checkout.pin())))?;
                 files::store(
                     &checkout.record_file(),
-                    &Record { branch: branch.to_owned(), base: start.to_owned(), imported: start.to_owned() },
+                    &Record {
+                        branch: branch.to_owned(),
+                        base: start.to_owned(),
+                        imported: start.to_owned(),
+                        refs_hash: None,
+                    },
                 )
             });
             Git::of(&git).in_tree(&partial).run(&check_out).and(pinned.join().expect("it does not panic"))
@@ -235,6 +240,12 @@ pub fn prepare(wanted: &Wanted<'_>) -> Result<Prepared> {
         notes.push(format!("{branch} exists, so the seat goes on from it and not from --base"));
     }
 
+    if let Some(incoming) = repository.git.commit(&format!("refs/seat/incoming/{branch}"))?.filter(|_| !is_there)
+        && !resumed.as_ref().map_or(Ok(false), |tip| repository.git.is_ancestor(&incoming, tip))?
+    {
+        notes.push(format!("refs/seat/incoming/{branch} has commits that {branch} lacks"));
+    }
+
     let mut advance = None;
     if is_there {
         let imported = checkout.record()?.map(|record| record.imported).unwrap_or_default();
@@ -281,6 +292,9 @@ pub fn prepare(wanted: &Wanted<'_>) -> Result<Prepared> {
                 .make_clone(&checkout, branch, &start, &seen.remote, copy_in)
                 .map(|()| changes.join().expect("it does not panic"))
         })?;
+        if repository.salvages()?.iter().any(|salvage| salvage.path.as_path() == checkout.path) {
+            notes.push(format!("an earlier checkout of {branch} was reaped; `seat worktree restore` lists it"));
+        }
         let warning = |first: &PathBuf| {
             format!("the seat will not see {} uncommitted changes here, such as {}", changes.len(), OsText::from(first))
         };

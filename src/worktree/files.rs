@@ -1,12 +1,15 @@
 //! Reading folders that a seat may have filled with links, FIFOs and depth, and storing records.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, ResolveFlags, Stat};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, RawDir, ResolveFlags, Stat};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -40,6 +43,10 @@ pub fn read_text(file: &Path) -> Result<String> {
     Ok(String::from_utf8_lossy(&read(file)?.unwrap_or_default()).trim().to_owned())
 }
 
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 pub fn kind(found: &Stat) -> FileType {
     FileType::from_raw_mode(found.st_mode)
 }
@@ -61,7 +68,9 @@ fn walk_below(
     if depth > DEEPEST {
         return Err(io::Error::other(format!("folders are nested more than {DEEPEST} deep")));
     }
-    for entry in Dir::read_from(folder)? {
+    let mut buffer = [MaybeUninit::uninit(); 4096];
+    let mut entries = RawDir::new(folder, &mut buffer);
+    while let Some(entry) = entries.next() {
         let entry = entry?;
         let name = entry.file_name();
         if name == c"." || name == c".." {
@@ -71,7 +80,7 @@ fn walk_below(
             Err(rustix::io::Errno::NOENT) => continue,
             found => found?,
         };
-        at.push(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(name.to_bytes()));
+        at.push(OsStr::from_bytes(name.to_bytes()));
         let mut next = visit(at, &found)?;
         if next == Next::Go && kind(&found) == FileType::Directory {
             let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;

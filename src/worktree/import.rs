@@ -1,5 +1,6 @@
 //! Bringing a private checkout's branch into the owner's repository.
 
+use std::collections::HashSet;
 use std::io::{self, Read, Write};
 
 use rustix::fs::FileType;
@@ -30,7 +31,7 @@ impl Repository {
                 hash.update(&chunk[..length]);
                 copy.write_all(&chunk[..length])?;
             }
-            if hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect::<String>() == name {
+            if files::hex(&hash.finalize()) == name {
                 copy.as_file().sync_all()?;
                 copy.persist(place().join(&*name)).map_err(io::Error::from)?;
             }
@@ -38,34 +39,53 @@ impl Repository {
         })
     }
 
-    /// Returns what the owner should be told, if anything moved. Unless it is asked for `again`, a
-    /// commit that was imported once is left to whatever the owner has done with it.
-    pub fn import(&self, checkout: &Checkout, again: bool) -> Result<Option<String>> {
-        let Some(record) = checkout.record()? else { return Ok(None) };
-        let name = format!("refs/heads/{}", record.branch);
-        let (loose, packed) = (files::read_text(&checkout.git.join(&name))?, format!("{} {name}", record.imported));
-        let is_packed = || Ok(files::read_text(&checkout.git.join("packed-refs"))?.lines().any(|line| line == packed));
-        if !again && (loose == record.imported || (loose.is_empty() && is_packed()?)) {
-            return Ok(None);
+    /// Returns what the owner should be told. Unless it is asked for `again`, a commit that was
+    /// imported once is left to whatever the owner has done with it.
+    pub fn import(&self, checkout: &Checkout, again: bool) -> Result<Vec<String>> {
+        let Some(record) = checkout.record()? else { return Ok(Vec::new()) };
+        let refs_hash = Some(checkout.refs_hash()?);
+        if !again && refs_hash == record.refs_hash {
+            return Ok(Vec::new());
         }
-        let shadow = Shadow::of(self, checkout)?;
-        let Some((_, tip)) = shadow.git.refs(&[&name])?.into_iter().find(|found| found.0 == name) else {
-            return Ok(Some(format!(
-                "{} no longer has the branch {}, so nothing was imported",
-                OsText::from(&checkout.path),
-                record.branch
-            )));
-        };
-        let known = self.git.commit(&record.imported)?;
-        shadow.hand_over([&tip].into_iter(), known.as_deref())?;
-        self.import_large_files(checkout)?;
-        let news = self.move_branch(&record.branch, &tip)?;
-        files::store(&checkout.record_file(), &Record { imported: tip, ..record })?;
+        let (shadow, mut news) = (Shadow::of(self, checkout)?, Vec::new());
+        let (name, refs) = (format!("refs/heads/{}", record.branch), shadow.git.refs(&[])?);
+        let known = self.git.commit(&checkout.pin())?;
+        let tips: Vec<_> = refs.iter().map(|(_, id)| id.clone()).chain(shadow.git.commit("HEAD")?).collect();
+        let asked: String =
+            tips.iter().map(|id| format!("{id}\n")).chain(known.iter().map(|id| format!("^{id}\n"))).collect();
+        let unpinned = shadow.git.feed(&["rev-list", "--stdin"], asked)?;
+        let unpinned: HashSet<_> = unpinned.lines().collect();
+        let new: Vec<_> = tips.into_iter().filter(|id| unpinned.contains(&id[..])).collect();
+        if !new.is_empty() {
+            // A seat's own gc drops what the owner has too, so from now on the owner's must keep it.
+            shadow.hand_over(new.iter(), known.as_deref())?;
+            self.import_large_files(checkout)?;
+            let pin = self.git.pin(new.iter().cloned().chain(known))?;
+            self.git.update_refs(pin.map(|pin| format!("update {} {pin}", checkout.pin())))?;
+        }
+
+        let tip = refs.iter().find(|found| found.0 == name).map(|(_, tip)| tip.clone());
+        match &tip {
+            Some(tip) if again || *tip != record.imported => news.extend(self.move_branch(&record.branch, tip)?),
+            Some(_) => {}
+            None => news.push(format!("{} no longer has the branch {}", OsText::from(&checkout.path), record.branch)),
+        }
+        for (other, id) in
+            refs.iter().filter(|(other, id)| *other != name && new.contains(id) && Some(id) != tip.as_ref())
+        {
+            if let Some(branch) = other.strip_prefix("refs/heads/") {
+                news.push(format!("the seat's commits on {branch} are in {}", self.set_aside(branch, id)?));
+            }
+        }
+        files::store(
+            &checkout.record_file(),
+            &Record { imported: tip.unwrap_or(record.imported), refs_hash, ..record },
+        )?;
         Ok(news)
     }
 
     fn move_branch(&self, branch: &str, tip: &str) -> Result<Option<String>> {
-        let (name, incoming) = (format!("refs/heads/{branch}"), format!("refs/seat/incoming/{branch}"));
+        let name = format!("refs/heads/{branch}");
         let why = match self.git.commit(&name)? {
             Some(ours) if self.git.is_ancestor(tip, &ours)? => return Ok(None),
             Some(ours) if !self.git.is_ancestor(&ours, tip)? => "has commits that the seat's lacks",
@@ -77,13 +97,18 @@ impl Repository {
                 Err(_) => "could not be moved",
             },
         };
+        Ok(Some(format!("{branch} {why}, so the seat's commits are in {}", self.set_aside(branch, tip)?)))
+    }
+
+    /// Returns the ref. What that held before is kept too, unless `tip` has it.
+    fn set_aside(&self, branch: &str, tip: &str) -> Result<String> {
+        let incoming = format!("refs/seat/incoming/{branch}");
         let mut changes = vec![format!("update {incoming} {tip}")];
         if let Some(earlier) = self.git.commit(&incoming)?
             && !self.git.is_ancestor(&earlier, tip)?
         {
             changes.push(format!("update {incoming}-{earlier:.12} {earlier}"));
         }
-        self.git.update_refs(changes)?;
-        Ok(Some(format!("{branch} {why}, so the seat's commits are in {incoming}")))
+        self.git.update_refs(changes).map(|()| incoming)
     }
 }

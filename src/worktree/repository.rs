@@ -23,7 +23,7 @@ pub struct Repository {
 /// A file name that reads like `readable`, and that no other `exact` has.
 pub(super) fn file_name(readable: &str, exact: &[u8]) -> String {
     let safe = |character: char| if character.is_ascii_alphanumeric() || character == '_' { character } else { '-' };
-    let hash: String = Sha256::digest(exact)[..4].iter().map(|byte| format!("{byte:02x}")).collect();
+    let hash = files::hex(&Sha256::digest(exact)[..4]);
     format!("{}-{hash}", readable.chars().map(safe).take(60).collect::<String>().trim_start_matches('-'))
 }
 
@@ -63,17 +63,33 @@ impl Repository {
         Ok(repository)
     }
 
-    /// Each repository that a worktree command has been used in, and that is still there.
+    /// Each repository that a worktree command has been used in. One that is gone is an error
+    /// for as long as there are checkouts or salvage of it.
     pub fn all() -> Result<Vec<Result<Self>>> {
-        let opened = files::entries(&stores()?)?.into_iter().map(|store| Self::stored_in(&store));
-        Ok(opened.filter(|opened| !opened.as_ref().is_err_and(|error| error.code == Code::BadPath)).collect())
+        let holds_work = |store: &Path| {
+            ["checkouts", "salvage"]
+                .iter()
+                .any(|part| files::entries(&store.join(part)).is_ok_and(|all| !all.is_empty()))
+        };
+        let open = |store: PathBuf| Some(Self::stored_in(&store)).filter(|opened| opened.is_ok() || holds_work(&store));
+        Ok(files::entries(&stores()?)?.into_iter().filter_map(open).collect())
     }
 
     fn stored_in(store: &Path) -> Result<Self> {
         let common: Option<OsText> = files::load(&store.join("repository.json"))?;
-        let gone = || Error::new(Code::BadPath, format!("the repository of {} is gone", OsText::from(store)));
+        let gone = || {
+            Error::new(
+                Code::BadPath,
+                format!(
+                    "the repository of {} is no longer at {}",
+                    OsText::from(store),
+                    common.clone().unwrap_or_default()
+                ),
+            )
+            .hint("put it back to reach the checkouts and salvage there")
+        };
         Self::open(
-            common.filter(|common| common.as_path().exists()).ok_or_else(gone)?.as_path().to_owned(),
+            common.clone().filter(|common| common.as_path().exists()).ok_or_else(gone)?.as_path().to_owned(),
             store.to_owned(),
         )
     }

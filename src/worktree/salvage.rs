@@ -21,7 +21,7 @@ use super::git::{as_file, fields, path, quoted};
 use super::repository::file_name;
 use super::shadow::Shadow;
 use super::{Checkout, Repository};
-use crate::model::{Context, OsText, Result};
+use crate::model::{Code, Context, Error, OsText, Result};
 
 /// A larger file would burden the repository for good, and stays in the trash.
 const LARGEST_BLOB: i64 = 32 << 20;
@@ -72,14 +72,20 @@ fn is_cache(top: &Path, folder: &Path) -> bool {
 }
 
 impl Shadow {
-    /// Writes a tree with the raw bytes of every file that is tracked or not ignored.
+    /// Writes a tree with the raw bytes of the files that are tracked or not ignored.
     fn write_files(&self, top: &Path, modes: &mut BTreeMap<OsText, u32>) -> Result<String> {
-        let listed: HashSet<_> = self.list_files(&["--cached", "--others"])?.into_iter().collect();
+        // LFS files are kept out of a repository on purpose.
+        let list =
+            |which| self.list_files(&[which, "--", ":(exclude,attr:filter=lfs)"]).map(HashSet::<PathBuf>::from_iter);
+        let (tracked, untracked) = (list("--cached")?, list("--others")?);
         let (mut entries, mut sources) = (Vec::new(), String::new());
         files::walk(top, |inside, found| {
             let mode = match files::kind(found) {
                 FileType::Directory if inside.ends_with(".git") => return Ok(Next::SkipInside),
-                _ if !listed.contains(inside) => return Ok(Next::Go),
+                // Whoever can read the repository can read its objects.
+                _ if !(tracked.contains(inside) || (untracked.contains(inside) && found.st_mode & 0o044 != 0)) => {
+                    return Ok(Next::Go);
+                }
                 FileType::RegularFile if found.st_size <= LARGEST_BLOB => {
                     modes.insert(inside.into(), found.st_mode & 0o7777);
                     sources += &quoted(&top.join(inside));
@@ -194,10 +200,20 @@ impl Repository {
             shadow.git.make_commit(&tree, head.as_slice(), &format!("The {what} of a checkout that was removed"))
         };
 
+        if !shadow.list_files(&["--unmerged"])?.is_empty() {
+            return Err(Error::new(Code::WrongState, "it has conflicts that are not resolved"));
+        }
         let mut kept = vec![("index".to_owned(), commit(shadow.git.line(&["write-tree"])?, "index")?)];
         kept.push(("files".to_owned(), commit(shadow.write_files(top, &mut modes)?, "files")?));
         // `git add -N` puts the empty blob in the index, and in no tree.
         kept.push(("empty".to_owned(), shadow.git.feed(&["hash-object", "-w", "--stdin"], "")?));
+        let resolved = shadow.git.run(&["ls-files", "-z", "--resolve-undo"])?;
+        let sides = fields(&resolved)
+            .filter(|line| !line.starts_with(b"160000"))
+            .filter_map(|line| line.split(|&byte| byte == b' ').nth(1));
+        kept.extend(
+            sides.enumerate().map(|(number, id)| (format!("resolved-{number}"), String::from_utf8_lossy(id).into())),
+        );
         kept.extend(head.clone().map(|head| ("head".to_owned(), head)));
         kept.extend(shadow.git.pin(logged_commits(checkout, "HEAD")?)?.map(|pin| ("reflog".to_owned(), pin)));
         let owners: HashSet<_> = self.git.refs(&[])?.into_iter().collect();
@@ -221,7 +237,14 @@ impl Repository {
             .list_files(&["--others", "--ignored", "--directory"])?
             .into_iter()
             .map(|folder| folder.components().collect::<PathBuf>());
-        let caches = ignored.filter(|folder| is_cache(top, folder)).map(OsText::from).collect();
+        let is_ignored_whole = |folder: &Path| {
+            shadow
+                .git
+                .ask(&["check-ignore".as_ref(), "--quiet".as_ref(), Path::new(".").join(folder).as_os_str()])
+                .is_ok_and(|said| said.is_some())
+        };
+        let caches =
+            ignored.filter(|folder| is_cache(top, folder) && is_ignored_whole(folder)).map(OsText::from).collect();
         let (trash, git) = (self.trash_for(top)?.join(&id).into(), (&checkout.git).into());
         let mut salvage = Salvage {
             id,

@@ -1,6 +1,7 @@
 //! Looking at checkouts, and deciding which must stay.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -8,7 +9,7 @@ use jiff::Timestamp;
 use rustix::fs::FileType;
 use serde::Serialize;
 
-use super::checkout::Kind;
+use super::checkout::{Kind, pointer};
 use super::files::{self, Next};
 use super::shadow::Shadow;
 use super::{Checkout, Repository};
@@ -77,6 +78,9 @@ pub(super) fn plain_reason(checkout: &Checkout, all: &[Checkout]) -> Result<Opti
     let reason = match checkout.unfinished_operation() {
         _ if checkout.kind == Kind::Main => "it is the main checkout".to_owned(),
         _ if checkout.path.symlink_metadata().is_err() => "its folder is missing or out of reach".to_owned(),
+        _ if !checkout.path.metadata().is_ok_and(|found| found.uid() == rustix::process::geteuid().as_raw()) => {
+            "it is another user's".to_owned()
+        }
         _ if !checkout.is_registered_rightly()? => {
             "its .git does not lead back here; see `git worktree repair`".to_owned()
         }
@@ -127,7 +131,14 @@ impl Survey {
             self.inodes.push(found.st_ino);
             self.bytes += found.st_blocks as u64 * 512;
             // An editor's `git status` touches the git folder, and is no sign of work.
-            if !inside.starts_with(".git") {
+            let name = inside.as_os_str().as_encoded_bytes();
+            if name.ends_with(b"/.git") && files::kind(found) == FileType::RegularFile {
+                let git = pointer(&top.join(inside), b"gitdir: ").map_err(std::io::Error::other)?;
+                if git.is_some_and(|git| git.parent().is_some_and(|list| list.ends_with("worktrees"))) {
+                    self.kept = Some("it holds another checkout".to_owned());
+                }
+            }
+            if name != b".git" && !name.starts_with(b".git/") {
                 newest = newest.max((found.st_mtime, found.st_mtime_nsec as i64));
             }
             Ok(if newest.0 > enough.as_second() { Next::Stop } else { Next::Go })
@@ -167,17 +178,15 @@ impl Survey {
 
 /// Keeps each checkout that a seat or a process is using.
 pub(super) fn check_use(surveys: &mut [Survey], thorough: bool, ask: AskHolders<'_>) {
-    let mut open: Vec<_> =
-        surveys.iter_mut().filter(|survey| survey.kind != Kind::Main && (thorough || survey.kept.is_none())).collect();
-    if open.is_empty() {
+    if !thorough && surveys.iter().all(|survey| survey.kept.is_some()) {
         return;
     }
-    let holders = match ask(open.iter().map(|survey| survey.path.clone()).collect()) {
+    let holders = match ask(surveys.iter().map(|survey| survey.path.clone()).collect()) {
         Ok(holders) => holders,
-        Err(error) => return open.into_iter().for_each(|survey| survey.keep(|| failed(&error))),
+        Err(error) => return surveys.iter_mut().for_each(|survey| survey.keep(|| failed(&error))),
     };
-    let held: HashSet<_> = holders.files.iter().map(|file| file.inode).collect();
-    for (index, survey) in open.iter_mut().enumerate() {
+    let held: BTreeSet<_> = holders.files.iter().map(|file| file.inode).collect();
+    for (index, survey) in surveys.iter_mut().enumerate().filter(|(_, survey)| survey.kind != Kind::Main) {
         let own: Vec<_> = survey.inodes.iter().filter(|inode| held.contains(inode)).collect();
         let process = holders
             .files
@@ -193,7 +202,7 @@ pub(super) fn check_use(surveys: &mut [Survey], thorough: bool, ask: AskHolders<
                 survey
                     .kept
                     .take()
-                    .filter(|why| !why.starts_with("it changed"))
+                    .filter(|why| !why.starts_with("it changed") && !why.contains("is using it"))
                     .map_or(user.clone(), |why| format!("{why}; {user}")),
             );
         } else if holders.unseen > 0 {

@@ -82,7 +82,7 @@ fn sync(session: &Session, paths: &[PathBuf], at_end: bool) -> Result<u8> {
         // One that fails must not keep the others from being imported.
         let imported: Vec<_> =
             repository.checkouts()?.iter().map(|checkout| repository.import(checkout, true)).collect();
-        news = imported.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
+        news = imported.into_iter().collect::<Result<Vec<_>>>()?.concat();
     }
     for path in paths {
         let (repository, checkout) = checkout_at(path, true)?;

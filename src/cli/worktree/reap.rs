@@ -76,9 +76,9 @@ pub fn run(session: &mut Session, args: &Args) -> Result<u8> {
         status = swept.map_or_else(|error| output::error(&error, false), |()| status);
     }
     output::say(match args.dry_run {
-        true => format!("{removed} checkouts would be removed, which take {}", Bytes(freed)),
+        true => format!("would remove {removed}, taking {}", Bytes(freed)),
         false => {
-            format!("removed {removed} checkouts and freed {}; `seat worktree restore` brings one back", Bytes(freed))
+            format!("removed {removed} and freed {}; `seat worktree restore` brings one back", Bytes(freed))
         }
     });
     if json {

@@ -11,7 +11,7 @@ use crate::worktree::{Repository, Salvage};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Where the checkout was [default: list what can come back]
+    /// Where the checkout was, or the ID of one salvage [default: list what can come back]
     path: Option<PathBuf>,
 }
 
@@ -28,7 +28,7 @@ pub struct PurgeArgs {
 fn show(session: &Session, repository: &Repository, salvages: &[Salvage]) -> Result<()> {
     let sized = salvages.iter().map(|salvage| (salvage, repository.salvage_bytes(salvage)));
     if session.json {
-        let entry = |(salvage, bytes): (&Salvage, u64)| serde_json::json!({ "path": salvage.path, "branch": salvage.branch, "removed_at": salvage.at, "refs": salvage.refs(), "trash": salvage.trash, "bytes": bytes });
+        let entry = |(salvage, bytes): (&Salvage, u64)| serde_json::json!({ "id": salvage.id, "path": salvage.path, "branch": salvage.branch, "removed_at": salvage.at, "refs": salvage.refs(), "trash": salvage.trash, "bytes": bytes });
         return output::json(&sized.map(entry).collect::<Vec<_>>());
     }
     let row = |(salvage, bytes): (&Salvage, u64)| {
@@ -38,10 +38,10 @@ fn show(session: &Session, repository: &Repository, salvages: &[Salvage]) -> Res
             branch,
             output::elapsed(salvage.at, None).to_string(),
             Bytes(bytes).to_string(),
-            salvage.refs(),
+            salvage.id.clone(),
         ]
     };
-    output::table(&["PATH", "BRANCH", "AGE", "TRASH", "REFS"], sized.map(row))
+    output::table(&["PATH", "BRANCH", "AGE", "TRASH", "ID"], sized.map(row))
 }
 
 /// The path with no links in it, though its end does not exist.
@@ -58,12 +58,19 @@ pub fn run(session: &mut Session, args: &Args) -> Result<u8> {
         super::catch_up(&repository)?;
         return show(session, &repository, &repository.salvages()?).map(|()| 0);
     };
-    let has_it = |repository: &Repository| {
-        repository.salvages().is_ok_and(|all| all.iter().any(|salvage| salvage.path.as_path() == path))
+    let id = args.path.as_deref().and_then(Path::to_str);
+    let find = |repository: Repository| {
+        let salvage = repository
+            .salvages()
+            .ok()?
+            .into_iter()
+            .find(|salvage| salvage.path.as_path() == path || Some(&salvage.id[..]) == id)?;
+        Some((repository, salvage.path.as_path().to_owned(), id.filter(|id| *id == salvage.id)))
     };
-    let repository =
-        Repository::all()?.into_iter().flatten().find(has_it).map_or_else(|| Repository::around(".".as_ref()), Ok)?;
-    repository.restore(&path)?.into_iter().for_each(output::say);
+    let found = Repository::all()?.into_iter().flatten().find_map(find);
+    let (repository, path, id) =
+        found.map_or_else(|| Repository::around(".".as_ref()).map(|here| (here, path.clone(), None)), Ok)?;
+    repository.restore(&path, id)?.into_iter().for_each(output::say);
     let path = OsText::from(path);
     if session.json {
         output::json(&serde_json::json!({ "path": path }))

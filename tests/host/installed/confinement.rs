@@ -66,7 +66,7 @@ fn a_seat_sees_no_other_files_processes_terminals_or_sockets() {
         );
         let seen = alice.launch(&["--confine", level], &script).succeeds();
         let seen: Vec<_> = seen.lines().filter(|line| *line != "sort").collect();
-        assert_eq!(seen, ["ptmx", "bash", "ps", "seat-init", "0", "1", "2", "3"]);
+        assert_eq!(seen, ["/run/seat/inner/slots.sock", "ptmx", "bash", "ps", "seat-init", "0", "1", "2", "3"]);
     }
 }
 

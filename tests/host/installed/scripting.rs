@@ -2,6 +2,7 @@
 
 use rustix::process::Signal;
 use serde_json::json;
+use serial_test::parallel;
 
 use super::{alice, bob, many};
 use crate::support::*;
@@ -20,6 +21,7 @@ while True:
 '"#;
 
 #[test]
+#[parallel]
 fn text_goes_as_a_paste_and_enter_comes_apart_from_it() {
     let seat = alice().detached(&[], AGENT);
     seat.await_text("ready");
@@ -29,6 +31,7 @@ fn text_goes_as_a_paste_and_enter_comes_apart_from_it() {
 }
 
 #[test]
+#[parallel]
 fn a_shell_can_be_driven_with_text_keys_and_standard_input() {
     let seat = alice().detached(&[], "PS1='$ ' exec bash --norc");
     seat.await_text(r"^\$");
@@ -42,6 +45,7 @@ fn a_shell_can_be_driven_with_text_keys_and_standard_input() {
 }
 
 #[test]
+#[parallel]
 fn a_large_send_arrives_whole_and_one_that_a_terminal_would_cut_is_refused() {
     let user = alice();
     let text = noise(4 << 20);
@@ -60,6 +64,7 @@ fn a_large_send_arrives_whole_and_one_that_a_terminal_would_cut_is_refused() {
 }
 
 #[test]
+#[parallel]
 fn the_screen_is_plain_styled_or_json_and_outlives_the_seat() {
     let seat = alice().detached(&[], r"printf 'gone\r\e[K\e[31mred\e[m 界\n\e]2;title\a$ '; read");
     seat.await_text("red");
@@ -76,6 +81,7 @@ fn the_screen_is_plain_styled_or_json_and_outlives_the_seat() {
 }
 
 #[test]
+#[parallel]
 fn waiting_for_text_finds_what_scrolled_by_since_the_last_send_and_nothing_older() {
     let seat = alice().detached(&[], "echo port 8080; seq 50000; read; echo again; seq 50000; read");
     assert_eq!(seat.command("wait", &["--text", r"port \d+"]).succeeds(), "port 8080");
@@ -96,6 +102,7 @@ fn waiting_for_text_finds_what_scrolled_by_since_the_last_send_and_nothing_older
 }
 
 #[test]
+#[parallel]
 fn logs_are_plain_or_raw_and_can_be_cut_by_lines_or_time() {
     let seat =
         alice().detached(&[], r"seq 100000; printf '\e[1mbold\e[m 1%%\r\e[Kdone\n'; read -s; printf 'new\n\e[6n\a$ '");
@@ -115,6 +122,7 @@ fn logs_are_plain_or_raw_and_can_be_cut_by_lines_or_time() {
 }
 
 #[test]
+#[parallel]
 fn exec_runs_inside_the_same_confinement_with_its_own_streams_and_status() {
     let user = alice();
     const LOOK: &str =
@@ -143,6 +151,7 @@ fn exec_runs_inside_the_same_confinement_with_its_own_streams_and_status() {
 }
 
 #[test]
+#[parallel]
 fn an_exec_ends_with_its_client_or_its_seat_and_is_refused_while_paused() {
     let seat = alice().detached(&[], "sleep 600");
     let start = |seconds| {
@@ -163,6 +172,7 @@ fn an_exec_ends_with_its_client_or_its_seat_and_is_refused_while_paused() {
 }
 
 #[test]
+#[parallel]
 fn activity_is_what_the_program_reports_attached_or_not() {
     let seat =
         alice().detached(&[], r#"while read state; do sleep 0.2; printf '\e]7501;state=%s:msg=aGk=\e\\' $state; done"#);
@@ -181,6 +191,7 @@ fn activity_is_what_the_program_reports_attached_or_not() {
 }
 
 #[test]
+#[parallel]
 fn without_reports_activity_comes_from_output_and_cpu() {
     let seat = alice().detached(&[], "read -s; until [ -e stop ]; do :; done; read -s");
     assert_eq!(seat.launched["activity"], "working");
@@ -195,6 +206,7 @@ fn without_reports_activity_comes_from_output_and_cpu() {
 }
 
 #[test]
+#[parallel]
 fn text_that_a_seat_chose_never_reaches_a_terminal_as_control_codes() {
     let script = "printf '\\e]2;a\\xc2\\x9b2Jb\\a\\e]7501;state=idle:msg=%s\\a\\xc2\\x9b\\x9b\\a\\eP+q\\e\\\\end' \
                   $(printf '\\e]52;c;x\\a\\n' | base64); sleep 600 # \x1b[2J";
@@ -211,6 +223,7 @@ fn text_that_a_seat_chose_never_reaches_a_terminal_as_control_codes() {
 }
 
 #[test]
+#[parallel]
 fn ctrl_c_does_not_wait_behind_text_that_a_hung_program_has_not_read() {
     let seat = alice().detached(&[], "stty -icanon; echo ready; exec sleep 600");
     seat.await_text("ready");
@@ -220,6 +233,7 @@ fn ctrl_c_does_not_wait_behind_text_that_a_hung_program_has_not_read() {
 }
 
 #[test]
+#[parallel]
 fn following_a_log_ends_when_its_reader_leaves() {
     let seat = alice().detached(&[], "echo ready; sleep 600");
     assert_eq!(seat.owner.shell(&format!("seat logs -f {} | grep -m1 ready", seat.handle)), "ready");

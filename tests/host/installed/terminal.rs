@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use rustix::process::Signal;
+use serial_test::parallel;
 
 use super::alice;
 use crate::support::*;
@@ -43,6 +44,7 @@ fn assert_has_all(output: &str, sequences: &[&str]) {
 }
 
 #[test]
+#[parallel]
 fn a_fresh_attach_restores_the_screen_and_every_mode_after_ten_megabytes() {
     let seat = alice().detached(&[], &format!("{MODES_ON}; seq 1400000; printf '\\e[1;31mlast'; sleep 600"));
     seat.await_text("last");
@@ -53,6 +55,7 @@ fn a_fresh_attach_restores_the_screen_and_every_mode_after_ten_megabytes() {
 }
 
 #[test]
+#[parallel]
 fn every_way_of_leaving_restores_the_terminal() {
     type Leave = fn(&Seat, &mut Terminal);
     let ways: [(Leave, i32); 5] = [
@@ -75,6 +78,7 @@ fn every_way_of_leaving_restores_the_terminal() {
 }
 
 #[test]
+#[parallel]
 fn while_attached_bytes_pass_through_untouched() {
     let user = alice();
     let odd =
@@ -86,6 +90,7 @@ fn while_attached_bytes_pass_through_untouched() {
 }
 
 #[test]
+#[parallel]
 fn the_detach_key_works_in_every_form_but_not_inside_a_paste() {
     let seat = alice().detached(&[], "stty raw -echo; echo ready; exec cat -v");
     seat.await_text("ready");
@@ -114,6 +119,7 @@ const ASKER: &str = r#"stty raw -echo; printf 'ready\e[6n'
     while IFS= read -rN1 byte; do case $byte in '?') printf '\e[6n';; $'\e') printf E;; *) printf %s "$byte";; esac; done"#;
 
 #[test]
+#[parallel]
 fn a_question_gets_one_answer_before_during_and_after_an_attach() {
     let seat = alice().detached(&[], ASKER);
     seat.await_text(r"readyE\[1;6R");
@@ -147,12 +153,14 @@ fn a_question_gets_one_answer_before_during_and_after_an_attach() {
 }
 
 #[test]
+#[parallel]
 fn an_agent_started_detached_is_told_of_status_reports_and_kitty_keys() {
     let seat = alice().detached(&[], r"stty raw -echo; printf '\e]7501;?\a\e[?u\e[>q\e[c'; exec cat -v");
     seat.await_text(r"^\^\[\]7501;\?\^\[\\\^\[\[\?0u\^\[P>\|seat .*\^\[\[\?62;22c$");
 }
 
 #[test]
+#[parallel]
 fn the_size_is_the_smallest_of_those_that_may_type() {
     let seat = alice().detached(&[], "trap 'echo size $(stty size)' WINCH; echo ready; while :; do sleep 0.02; done");
     seat.await_text("ready");
@@ -172,6 +180,7 @@ fn the_size_is_the_smallest_of_those_that_may_type() {
 }
 
 #[test]
+#[parallel]
 fn a_client_that_never_reads_holds_up_nobody_and_is_repainted_later() {
     let seat = alice().detached(&[], &format!("echo ready; read; seq 2000000; {MODES_ON}; echo flooded; sleep 600"));
     let [mut stalled, mut reading] = [(); 2].map(|()| {
@@ -188,6 +197,7 @@ fn a_client_that_never_reads_holds_up_nobody_and_is_repainted_later() {
 }
 
 #[test]
+#[parallel]
 fn a_large_paste_into_a_program_that_pauses_arrives_whole_and_detach_still_works() {
     let user = alice();
     let pasted = [b"\x1b[200~", &noise(4 << 20)[..], b"\x1b[201~"].concat();
@@ -211,6 +221,7 @@ fn a_large_paste_into_a_program_that_pauses_arrives_whole_and_detach_still_works
 }
 
 #[test]
+#[parallel]
 fn odd_sizes_and_a_string_that_never_ends_cost_nothing() {
     let script = r"echo 界界界界界界界; read; printf '\e]0;'; head -c 30M /dev/zero | tr '\0' x; touch sent; read; printf '\aalive'; sleep 600";
     let seat = alice().detached(&[], script);
@@ -229,6 +240,7 @@ fn odd_sizes_and_a_string_that_never_ends_cost_nothing() {
 }
 
 #[test]
+#[parallel]
 fn an_idle_seat_wakes_nothing() {
     let seat = alice().detached(&[], "seq 5000; exec sleep 600");
     let mut terminal = seat.attach(&[]);

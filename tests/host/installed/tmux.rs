@@ -1,5 +1,7 @@
 //! A program run in tmux directly, beside the same one reached through detach and attach.
 
+use serial_test::parallel;
+
 use super::alice;
 use crate::support::*;
 
@@ -55,6 +57,7 @@ fn with_source() -> User {
 }
 
 #[test]
+#[parallel]
 fn vim_looks_the_same() {
     let pair = Pair::running(
         &with_source(),
@@ -71,6 +74,7 @@ fn vim_looks_the_same() {
 }
 
 #[test]
+#[parallel]
 fn less_looks_the_same() {
     let pair = Pair::running(&with_source(), "exec less -N a.c");
     pair.agree_on("f1(void)");
@@ -79,6 +83,7 @@ fn less_looks_the_same() {
 }
 
 #[test]
+#[parallel]
 fn a_program_that_redraws_at_each_resize_looks_the_same() {
     let script = r#"draw() { read rows columns < <(stty size)
                              printf '\e[r\e[H\e[44m\e[2J\e[m%s by %s\e[%d;%dH\e[1;4;38;2;1;2;3mend\e[2;%dr\e[3H\e(0lqk\e(B' \
@@ -93,6 +98,7 @@ fn a_program_that_redraws_at_each_resize_looks_the_same() {
 }
 
 #[test]
+#[parallel]
 fn history_goes_to_the_terminals_own_scrollback_with_its_colours_and_long_lines_whole() {
     let user = alice();
     let script = r"for n in $(seq 600); do printf '\e[3%dmline\e[m %0*d\n' $((n % 7 + 1)) $((n % 130)) $n; done; echo -n end; sleep 600";
@@ -109,6 +115,7 @@ fn history_goes_to_the_terminals_own_scrollback_with_its_colours_and_long_lines_
 }
 
 #[test]
+#[parallel]
 fn terminals_of_two_sizes_show_the_same_and_keep_their_history_once() {
     let user = with_source();
     let seat = user.detached(&[], "export PS1='$ '; seq 30; exec bash --norc");

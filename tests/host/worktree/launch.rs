@@ -180,3 +180,14 @@ fn nothing_that_a_seat_planted_runs_outside_and_no_other_repository_is_imported(
         .env("SUDO_UID", user.uid.to_string())
         .fails(125, "never run as root");
 }
+
+#[test]
+fn other_branches_are_set_aside_and_the_owners_gc_cannot_break_a_checkout() {
+    let user = owner();
+    let path = work(&user, "g", &format!("{COMMIT} one; git checkout -qb side; {COMMIT} two"));
+    assert_eq!([subject(&user, "seat/g"), subject(&user, "refs/seat/incoming/side")], ["one", "two"]);
+    user.shell(COLLECT);
+    work(&user, "g", "git gc -q --prune=now");
+    user.shell(&format!("git branch -qD seat/g; git update-ref -d refs/seat/incoming/side; {COLLECT}"));
+    assert_eq!(user.shell(&format!("git -C {path} log --format=%s")), "two\none\nfirst");
+}

@@ -31,6 +31,11 @@ fn an_unfinished_operation_a_lock_and_the_main_checkout_are_kept_with_the_reason
         ("locked", "git worktree lock --reason 'on a stick' .".to_owned(), "locked (on a stick)"),
         ("agents", "git worktree lock --reason 'claude agent (pid 4000000)' .".to_owned(), "the lock is stale"),
         ("outer", "git worktree add -q build/inner".to_owned(), "holds another checkout"),
+        (
+            "host",
+            "git clone -q . ../dep; git -C ../dep worktree add -q --detach $PWD/build/dep".to_owned(),
+            "holds another checkout",
+        ),
         ("unreadable", "mkdir -m 0 build".to_owned(), "a check failed"),
     ] {
         linked(&user, name, &script);
@@ -39,7 +44,7 @@ fn an_unfinished_operation_a_lock_and_the_main_checkout_are_kept_with_the_reason
     assert_kept(&user, ".", "the main checkout");
     user.seat(&["worktree", "reap", "src"]).fails(125, "is not a checkout");
     let listed = user.seat(&["worktree", "list", "--json"]).json();
-    assert_eq!(listed.as_array().unwrap().len(), 10);
+    assert_eq!(listed.as_array().unwrap().len(), 11);
     assert!(user.seat(&["worktree", "list"]).succeeds().contains("a bisect is unfinished"));
 }
 
@@ -50,10 +55,13 @@ fn any_users_process_keeps_a_checkout_by_its_folder_an_open_file_or_a_mapping_in
     let path = user.folder.with_file_name("used").display().to_string();
     const MAP: &str = "import ctypes, os, sys, time; f = os.open(sys.argv[1], 0); \
         ctypes.CDLL(None).mmap(None, 1, 1, 1, f, 0); os.close(f); print(flush=True); time.sleep(600)";
+    const THREAD: &str = "import ctypes, threading, time; \
+        threading.Thread(target=lambda: (time.sleep(0.1), print(flush=True), time.sleep(600))).start(); ctypes.CDLL(None).pthread_exit(0)";
     for script in [
         format!("cd {path}/src; echo; exec sleep 600"),
         format!("exec 5< {path}/b; echo; exec sleep 600"),
         format!("exec python3 -c '{MAP}' {path}/b"),
+        format!("cd {path}; exec python3 -c '{THREAD}'"),
         format!("exec unshare --mount sh -c 'mount --bind {path} /media; cd /media/src; echo; exec sleep 600'"),
     ] {
         let mut child = root.command("sh").args(["-c", &script]).start();

@@ -22,6 +22,11 @@ fn what_git_status_does_not_show_is_restorable() {
         ("ignored", "echo hunter2 > .env", NO_SECRET),
         ("detached", "git checkout -q --detach; git commit -q --allow-empty -m alone", ":"),
         ("submodule", "git submodule -q update; git -C sub commit -q --allow-empty -m own; git commit -qam moved", ":"),
+        (
+            "resolved",
+            "echo 1 > b; git stash -q; echo 2 > b; git commit -qam 2; git stash pop -q &> /dev/null || git commit -qam 3; git stash drop -q",
+            ":",
+        ),
         ("assumed", "git update-index --assume-unchanged b; echo edit > b", ":"),
     ] {
         linked(&user, name, &format!("{script}; test -z \"$(git status -s)\""));
@@ -103,4 +108,20 @@ fn random_checkouts_come_back_the_same_after_a_reap_and_a_garbage_collection() {
         };
         assert_comes_back(&user, &path, ":");
     }
+}
+
+#[test]
+fn a_private_untracked_file_stays_out_of_git_and_an_older_salvage_comes_back_by_its_id() {
+    let user = owner();
+    for secret in ["hunter2", "later"] {
+        user.shell(&format!("git worktree add -q --detach ../one/app; cd ../one/app; umask 077; echo {secret} > key"));
+        reap(&user, "../one/app");
+    }
+    user.shell("! git cat-file --batch-all-objects --batch | grep -aq hunter2; git worktree add -q ../two/app");
+    let older = user.seat(&["worktree", "restore", "--json"]).json()[0]["id"].as_str().unwrap().to_owned();
+    user.seat(&["worktree", "restore", &older]).succeeds();
+    assert_eq!(
+        user.shell("cat ../one/app/key; git -C ../one/app status -s; git -C ../two/app status -sb"),
+        "hunter2\n?? key\n## app"
+    );
 }

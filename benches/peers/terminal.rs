@@ -89,6 +89,7 @@ pub fn echo() {
 
 pub fn idle() {
     [20, 100].into_iter().for_each(idle_sessions);
+    root_shell("pkill -KILL -u bob; sleep 2; systemctl stop seat-authority.service");
 }
 
 fn idle_sessions(sessions: u64) {

@@ -77,7 +77,8 @@ fn start(
         spec: &plan.spec,
         environment: &plan.environment,
         places: &plan.places,
-        scratch_bytes: plan.limits.memory_bytes.unwrap_or(host_memory() / 2) / 2,
+        // All three together must leave init room to report the end, since files are not freed by a kill.
+        scratch_bytes: plan.limits.memory_bytes.unwrap_or(host_memory() / 2) / 4,
     })?;
     rustix::process::umask(before);
     let size = plan.spec.terminal.map(|size| size.usable().unwrap_or(Size::DEFAULT));

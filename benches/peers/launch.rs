@@ -27,7 +27,7 @@ pub fn first_output() {
     };
     compare(
         "Launch to first output on an idle host (ms)",
-        60,
+        200,
         IDLE,
         &mut [
             ("seat launch", &mut || seat(&plain)),

@@ -17,7 +17,8 @@ pub fn compare(title: &str, rounds: usize, gap: Duration, contenders: &mut [Cont
     let mut samples = vec![Vec::new(); contenders.len()];
     for round in 0..=rounds {
         for ((_, measure), samples) in contenders.iter_mut().zip(&mut samples) {
-            std::thread::sleep(gap);
+            // A fixed gap would keep each contender in step with the kernel's tick.
+            std::thread::sleep(gap + gap.mul_f64((round * 37 % 100) as f64 / 1000.0));
             samples.extend(Some(measure()).filter(|_| round > 0));
         }
     }

@@ -19,7 +19,7 @@ pub fn make_and_sweep() {
     let mut with_git = || time(&format!("git worktree add -q ../g{}", theirs.next().unwrap()));
     compare(
         "Making a checkout of 5,000 files (ms)",
-        15,
+        25,
         Duration::from_millis(300),
         &mut [("seat launch -d --worktree", &mut with_seat), ("git worktree add", &mut with_git)],
     );

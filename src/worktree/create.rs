@@ -220,7 +220,9 @@ pub fn prepare(wanted: &Wanted<'_>) -> Result<Prepared> {
     files::make_private(&repository.store.join("checkouts"))?;
     let checkout = Checkout::private(repository.store.join("checkouts").join(file_name(branch, branch.as_bytes())));
 
-    let first = repository.look_up(branch, wanted.local_only)?;
+    // With no remote to ask, making the branch is itself the second lookup.
+    let asks_remote = !wanted.local_only && repository.remote().is_some();
+    let first = asks_remote.then(|| repository.look_up(branch, false)).transpose()?;
     let lock = repository.lock(&checkout.path, Span::seconds(60))?;
     repository.finish_jobs_on(&checkout.path)?;
     let is_there = checkout.path.exists();
@@ -232,7 +234,7 @@ pub fn prepare(wanted: &Wanted<'_>) -> Result<Prepared> {
         Error::new(Code::BranchTaken, format!("{branch} appeared just now, so someone else is at work on it"))
             .hint("launch again to go on from it")
     };
-    if first.is_absent() && !seen.is_absent() && !is_there {
+    if first.is_some_and(|first| first.is_absent()) && !seen.is_absent() && !is_there {
         return Err(taken());
     }
     let resumed = repository.resume_from(branch, &seen, &mut notes)?;
@@ -240,8 +242,9 @@ pub fn prepare(wanted: &Wanted<'_>) -> Result<Prepared> {
         notes.push(format!("{branch} exists, so the seat goes on from it and not from --base"));
     }
 
-    if let Some(incoming) = repository.git.commit(&format!("refs/seat/incoming/{branch}"))?.filter(|_| !is_there)
-        && !resumed.as_ref().map_or(Ok(false), |tip| repository.git.is_ancestor(&incoming, tip))?
+    if let Some(tip) = resumed.as_ref().filter(|_| !is_there)
+        && let Some(incoming) = repository.git.commit(&format!("refs/seat/incoming/{branch}"))?
+        && !repository.git.is_ancestor(&incoming, tip)?
     {
         notes.push(format!("refs/seat/incoming/{branch} has commits that {branch} lacks"));
     }

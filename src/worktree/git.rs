@@ -1,5 +1,6 @@
 //! The one way that git is run.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::io::{Seek, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -181,7 +182,8 @@ impl Git {
 
     /// One commit that keeps all these from the garbage collector, if any of them leads to a commit.
     pub fn pin(&self, objects: impl IntoIterator<Item = String>) -> Result<Option<String>> {
-        let asked: String = objects.into_iter().map(|id| format!("{id}^{{commit}}\n")).collect();
+        let asked: String =
+            objects.into_iter().collect::<BTreeSet<_>>().iter().map(|id| format!("{id}^{{commit}}\n")).collect();
         let found = self.feed(&["cat-file", "--batch-check=%(objectname)"], asked)?;
         let mut commits: Vec<_> = found.lines().filter(|line| !line.contains(' ')).map(str::to_owned).collect();
         commits.sort();

@@ -173,3 +173,12 @@ fn a_restart_keeps_its_place_and_a_mistake_in_the_settings_does_not_open_the_gat
     drop(waiter);
     assert!(user("root").seatctl(&["drain", "--lock", "/run/seat/queue.lock"]).run().stderr.contains("which is alive"));
 }
+
+#[test]
+fn the_reaper_keeps_the_checkout_of_a_queued_seat() {
+    let (bob, (_settings, _holder)) = (user("bob"), full_host(""));
+    bob.shell("git init -q; git -c user.name=Bob -c user.email=bob@example.org commit -q --allow-empty -m first");
+    let queued = enqueue(&bob, &["--worktree"], "true");
+    let said = bob.seat(&["worktree", "reap", "--older-than", "0"]).succeeds();
+    assert!(said.contains(&format!("the seat {} is using it", queued.handle)) && !said.contains("removed"), "{said}");
+}

@@ -70,9 +70,12 @@ fn error_name(error: &zbus::Error) -> Option<&str> {
 
 /// Whether the bus or the manager is only restarting.
 fn is_passing(error: &zbus::Error) -> bool {
-    match error_name(error) {
-        Some(name) => matches!(name, "NoReply" | "ServiceUnknown" | "NameHasNoOwner" | "Disconnected"),
-        None => matches!(error, zbus::Error::InputOutput(_) | zbus::Error::Connection(..) | zbus::Error::Handshake(_)),
+    use zbus::fdo::Error::{Disconnected, NameHasNoOwner, NoReply, ServiceUnknown};
+    match error {
+        zbus::Error::FDO(error) => {
+            matches!(**error, NoReply(_) | ServiceUnknown(_) | NameHasNoOwner(_) | Disconnected(_))
+        }
+        _ => matches!(error, zbus::Error::InputOutput(_) | zbus::Error::Connection(..) | zbus::Error::Handshake(_)),
     }
 }
 

@@ -108,7 +108,7 @@ fn failing_launches_leak_no_descriptor_and_launches_survive_restarts_of_the_bus_
 
     for upheaval in [
         "systemctl restart dbus.service",
-        "systemctl daemon-reexec",
+        "systemctl daemon-reexec; sleep 0.05; systemctl daemon-reexec; sleep 0.03; systemctl daemon-reexec",
         "systemctl daemon-reload",
         "pkill -KILL -x seat-spawner",
     ] {

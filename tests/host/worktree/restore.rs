@@ -40,8 +40,8 @@ fn what_git_status_does_not_show_is_restorable() {
 #[test]
 fn only_caches_are_dropped_and_of_a_linked_one_only_the_link_goes() {
     let user = owner();
-    linked(&user, "link", "mkdir ../shared; echo x > ../shared/x; ln -s ../shared node_modules");
-    assert_comes_back(&user, "../link", "test -e ../shared/x");
+    linked(&user, "link", "mkdir ../modules; echo x > ../modules/x; ln -s ../modules node_modules");
+    assert_comes_back(&user, "../link", "test -e ../modules/x");
     linked(&user, "cache", "mkdir node_modules build; head -c 9M /dev/zero > node_modules/x; echo mine > build/out");
     let ran = user.seat(&["worktree", "reap", "--older-than", "0", "../cache"]).run();
     assert!(ran.stderr.contains("freed 9"), "{ran:?}");

@@ -7,6 +7,8 @@ mod authority;
 mod cli;
 mod config;
 mod confine;
+mod durable;
+mod install;
 mod keeper;
 mod lock;
 mod model;

@@ -5,4 +5,4 @@ mod queue;
 mod room;
 
 pub use queue::{Queue, Ticket};
-pub use room::{Gauge, Host, Pressed, never_fits, obstacle};
+pub use room::{Host, Pressed, never_fits, obstacle};

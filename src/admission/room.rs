@@ -1,15 +1,9 @@
 //! Whether the host has room for one more seat.
 
 use crate::config::Admission;
-use crate::model::{Bytes, LimitRequest};
+use crate::model::{Bytes, Gauge, LimitRequest};
 
 const PRESSURES: [&str; 3] = ["memory", "io", "cpu"];
-
-#[derive(Clone, Copy, Debug)]
-pub struct Gauge {
-    pub used: u64,
-    pub most: u64,
-}
 
 /// The host at one moment. What it cannot measure is `None`, and is in nobody's way.
 #[derive(Clone, Copy, Debug)]
@@ -80,9 +74,7 @@ pub fn obstacle(rules: &Admission, host: &Host, pressed: Pressed) -> Option<Stri
     if let Some(memory) = host.memory.filter(lacks_memory) {
         return Some(format!("the host has only {} of memory available{growing}", Bytes(memory.free())));
     }
-    let least_disk =
-        |disk: &Gauge| rules.min_free_disk.map_or((disk.most / 20).min(256 << 20), |least| least.bytes(disk.most));
-    if let Some(disk) = host.disk.filter(|disk| disk.free() < least_disk(disk)) {
+    if let Some(disk) = host.disk.filter(|disk| disk.free() < rules.least_free_disk(disk.most)) {
         return Some(format!("the disk for homes and logs has only {} free", Bytes(disk.free())));
     }
     let kind = pressed.0.iter().position(|&is_pressed| is_pressed)?;

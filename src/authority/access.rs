@@ -7,9 +7,9 @@ use std::os::fd::AsFd;
 use nix::unistd::{self, Group, Uid, User};
 
 use super::{Authority, unblock};
-use crate::config::{Access, Mode};
+use crate::config::Access;
 use crate::confine::{Account, Credentials};
-use crate::model::{Code, Context, Error, Result, printable};
+use crate::model::{Code, Context, Error, Mode, Result, printable};
 use crate::sys;
 
 /// The UIDs below this are the system's, and 65534 is nobody's.
@@ -45,7 +45,7 @@ fn permit(standing: Standing, subject: Subject) -> Result<()> {
         (Standing::Root, _)
         | (Standing::Operator, Subject::Own | Subject::Host)
         | (Standing::Admitted, Subject::Own) => Ok(()),
-        (Standing::Admitted, Subject::Host) => Err(denied("only root may drain this host")),
+        (Standing::Admitted, Subject::Host) => Err(denied("only root may do that for the whole host")),
         (Standing::Operator | Standing::Admitted, Subject::Another) => {
             Err(denied("only root may act for another owner"))
         }

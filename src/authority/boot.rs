@@ -21,10 +21,10 @@ use super::seats::Seats;
 use super::server::Door;
 use super::settings::Watched;
 use super::{Authority, NAME, server, unblock};
-use crate::config::{Mode, Places};
+use crate::config::Places;
 use crate::keeper::USERDB;
 use crate::lock::{Lock, Notice};
-use crate::model::{Code, Context, Error, Result, Span, word};
+use crate::model::{Code, Context, Error, Mode, Result, Span, word};
 use crate::protocol::socket;
 use crate::scope::{Bus, Scopes};
 use crate::sys;
@@ -139,6 +139,7 @@ fn make_folders(places: &Places, mode: Mode) -> Result<()> {
         (places.runtime(), 0o755),
         (places.inner_socket().with_file_name(""), 0o755),
         (places.queued(), 0o700),
+        (places.record_copies(), 0o700),
     ];
     let userdb = (mode != Mode::User).then(|| (USERDB.into(), 0o755));
     for (folder, mode) in outer.into_iter().chain(inner.map(|folder| (folder, passable))).chain(userdb) {
@@ -235,8 +236,10 @@ async fn serve(
         Some(bus) => Scopes::with_systemd(bus).await?,
         None => Scopes::without_systemd(),
     };
+    let rebuilt = super::rebuild::if_asked(&places)?;
     let authority = Rc::new(Authority {
         mode,
+        started_at: jiff::Timestamp::now(),
         guest: options.guest,
         settings: Watched::new(places.settings()),
         seats: Seats::new(Ledger::open(&places.ledger())?),
@@ -258,6 +261,7 @@ async fn serve(
             &format!("a stray held the queue's lock; the old file is {}", kept.display()),
         );
     }
+    rebuilt.iter().for_each(|how| authority.announce("ledger-rebuilt", None, None, how));
     authority.recover().await?;
 
     let places = &authority.places;
@@ -284,6 +288,7 @@ async fn serve(
         let _ = fs::remove_file(own);
     }
     drop(listener);
+    authority.finish_starts().await;
     authority.spawner.stop();
     authority.scopes.tidy();
     authority.seats.ledger.sync()().or_else(|error| if error.code == Code::DiskFull { Ok(()) } else { Err(error) })

@@ -59,6 +59,8 @@ pub struct Gate {
     /// What was last found in everyone's way.
     obstacle: RefCell<Option<String>>,
     pub draining: Cell<bool>,
+    /// The authority is about to leave, so what has not started is left to the next.
+    pub leaving: Cell<bool>,
     joined: Notify,
 }
 
@@ -102,6 +104,11 @@ impl Gate {
         waiters.by_ticket.get_mut(waiters.tickets.get(generation)?)?.pending.take()
     }
 
+    /// How many seats have been admitted and have not ended.
+    pub fn held(&self) -> u32 {
+        self.waiters.borrow().queue.held()
+    }
+
     pub fn len(&self) -> usize {
         self.waiters.borrow().by_ticket.len()
     }
@@ -120,7 +127,7 @@ impl Gate {
 impl Authority {
     /// Starts as many waiters as there is room for.
     pub(super) fn admit(self: &Rc<Self>) {
-        if self.gate.len() == 0 {
+        if self.gate.len() == 0 || self.gate.leaving.get() {
             return;
         }
         let (settings, mut host) = match self.settings.last_good() {
@@ -133,7 +140,7 @@ impl Authority {
             gate.young
                 .borrow_mut()
                 .retain(|(admitted, live)| admitted.elapsed() < rules.seat_growth.0 && !live.has_ended());
-            (host.seats, host.young_seats) = (gate.waiters.borrow().queue.held(), gate.young.borrow().len() as u32);
+            (host.seats, host.young_seats) = (gate.held(), gate.young.borrow().len() as u32);
             let draining = gate.draining.get().then(|| "the host is draining".to_owned());
             gate.obstacle.replace(draining.or_else(|| obstacle(rules, &host, gate.pressed.get())));
             let mut waiters = gate.waiters.borrow_mut();

@@ -12,10 +12,11 @@ use super::requests::stale;
 use super::seats::{Live, random_generation};
 use super::{Authority, boot, drain, limits};
 use crate::admission::never_fits;
-use crate::config::{Admission, Mode, host_memory};
+use crate::config::{Admission, Settings, host_memory};
 use crate::confine::Account;
 use crate::model::{
-    Activity, Code, Confine, Error, Limit, LimitRequest, Limits, Name, Patience, Result, Seat, SeatId, State, Usage,
+    Activity, Code, Confine, Error, Limit, LimitRequest, Limits, Mode, Name, Patience, Result, Seat, SeatId, Span,
+    Spec, State, Usage,
 };
 use crate::protocol::api::Launch;
 
@@ -100,9 +101,7 @@ impl Authority {
         let settings = self.settings.current()?;
         let wait = settings.admission.bound(Patience { wait: request.wait, priority: request.priority })?;
         let level = self.level(request.spec.confine)?;
-        let enforces =
-            |limit| self.scopes.enforces(limit) || (limit == Limit::Tasks && self.counts_tasks_by_user(level));
-        let limits = limits::resolve(&request.spec.limits, &settings.limits, host_memory(), enforces)?;
+        let limits = self.limits(&request.spec, &settings, level)?;
         let account = caller.account(owner).await?;
 
         let mut kept_place = None;
@@ -153,6 +152,36 @@ impl Authority {
             })?;
         }
         Ok(Launched::New(live))
+    }
+
+    /// Runs a seat that does nothing, past the gate, since a host is often drained or full when it is upgraded.
+    pub(super) async fn trial(self: &Rc<Self>, caller: &Caller) -> Result<Seat> {
+        const STATUS: u8 = 7;
+        let command = ["/bin/sh", "-c", &format!("exit {STATUS}")].map(Into::into).into();
+        let limits = LimitRequest { timeout: Some(Span::seconds(30)), ..LimitRequest::default() };
+        let request = Launch::of(Spec { command, directory: "/".into(), limits, ..Spec::default() });
+        let (settings, level) = (self.settings.current()?, self.level(None)?);
+        let (limits, owner) = (self.limits(&request.spec, &settings, level)?, caller.account(caller.owner).await?);
+        let live = self.seats.add(self.new_record(&request, &owner, level, limits)?);
+        self.gate.count(live.id.owner);
+        self.begin(
+            live.clone(),
+            Some(Pending { owner, environment: Vec::new(), await_client: false }.into()),
+            settings,
+        );
+        let seat = live.ended().await;
+        self.remove(&seat).await?;
+        match (seat.exit, &seat.error) {
+            (Some(exit), _) if exit.status() == STATUS => Ok(seat),
+            (_, Some(error)) => Err(error.clone()),
+            (exit, None) => Err(Error::new(Code::System, format!("a seat that exits with {STATUS} gave {exit:?}"))),
+        }
+    }
+
+    fn limits(&self, spec: &Spec, settings: &Settings, level: Confine) -> Result<Limits> {
+        let enforces =
+            |limit| self.scopes.enforces(limit) || (limit == Limit::Tasks && self.counts_tasks_by_user(level));
+        limits::resolve(&spec.limits, &settings.limits, host_memory(), enforces)
     }
 
     fn record_wait(&self, live: &Live, unattended: bool, rules: &Admission) -> Result<()> {

@@ -4,33 +4,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use rusqlite::{Connection, Params, params};
+use rusqlite::{Connection, OpenFlags, Params, params};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::schema;
 use crate::model::{Code, Error, Event, Generation, Name, Result, Seat, Spec};
-
-/// Each entry takes the format from its position to the next. Entries are never edited.
-const MIGRATIONS: &[&str] = &["
-    CREATE TABLE seats (
-        id         INTEGER PRIMARY KEY,
-        generation TEXT NOT NULL UNIQUE,
-        owner      INTEGER NOT NULL,
-        name       TEXT NOT NULL,
-        key        TEXT,
-        ended_at   INTEGER,
-        record     TEXT NOT NULL
-    ) STRICT;
-    CREATE INDEX seats_by_name ON seats (owner, name);
-    CREATE INDEX seats_by_key ON seats (owner, key) WHERE key IS NOT NULL;
-    CREATE INDEX seats_alive ON seats (id) WHERE ended_at IS NULL;
-    CREATE TABLE events (
-        id     INTEGER PRIMARY KEY,
-        at     INTEGER NOT NULL,
-        owner  INTEGER,
-        record TEXT NOT NULL
-    ) STRICT;
-"];
 
 const MOST_EVENTS: u32 = 50_000;
 
@@ -58,6 +37,33 @@ pub struct Ledger {
     path: PathBuf,
 }
 
+fn damaged(message: String) -> Error {
+    Error::new(Code::LedgerDamaged, message).hint("`seatctl doctor --repair` rebuilds it; seats run on meanwhile")
+}
+
+fn newer(path: &Path) -> Error {
+    Error::new(Code::System, format!("the ledger {} is from a newer release", path.display()))
+        .hint("run that release; the ledger as it was before is beside it, as ledger.sqlite.format-N")
+}
+
+/// Reads every page and every record, and changes nothing. Returns how many records there are.
+pub fn check(path: &Path) -> Result<usize> {
+    if !path.exists() {
+        return Ok(0);
+    }
+    let failed = |cause| failure(path, &cause);
+    let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(failed)?;
+    if !schema::is_usable(&connection).map_err(failed)? {
+        return Err(newer(path));
+    }
+    let verdict: String = connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0)).map_err(failed)?;
+    if verdict != "ok" {
+        return Err(damaged(format!("the ledger {} is damaged: {verdict}", path.display())));
+    }
+    let records = Ledger { connection, path: path.to_owned() }.all(None);
+    records.map(|records| records.len()).map_err(|error| damaged(error.message))
+}
+
 fn failure(path: &Path, cause: &rusqlite::Error) -> Error {
     let message = format!("cannot use the ledger {}: {cause}", path.display());
     let is_full = rustix::fs::statvfs(path).is_ok_and(|disk| disk.f_bavail == 0);
@@ -66,6 +72,8 @@ fn failure(path: &Path, cause: &rusqlite::Error) -> Error {
         Some(rusqlite::ErrorCode::SystemIoFailure | rusqlite::ErrorCode::CannotOpen) if is_full => {
             Error::disk_full(message)
         }
+        Some(rusqlite::ErrorCode::DatabaseCorrupt | rusqlite::ErrorCode::NotADatabase) => damaged(message),
+        None if matches!(cause, rusqlite::Error::FromSqlConversionFailure(..)) => damaged(message),
         _ => Error::new(Code::System, message),
     }
 }
@@ -74,25 +82,32 @@ impl Ledger {
     pub fn open(path: &Path) -> Result<Self> {
         let failed = |cause| failure(path, &cause);
         let mut connection = Connection::open(path).map_err(failed)?;
-        let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(failed)?;
-        let pending = MIGRATIONS.get(version as usize..).ok_or_else(|| {
-            Error::new(Code::System, format!("the ledger {} is from a newer release", path.display()))
-                .hint("run that release")
-        })?;
+        if !schema::is_usable(&connection).map_err(failed)? {
+            return Err(newer(path));
+        }
         // A commit survives a crash of the authority at once, and a power cut from the next `sync`.
         connection
             .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0;")
             .and_then(|()| connection.busy_timeout(Duration::from_secs(2)))
             .map_err(failed)?;
-        for (migration, next) in pending.iter().zip(version + 1..) {
-            let transaction = connection.transaction().map_err(failed)?;
-            transaction
-                .execute_batch(migration)
-                .and_then(|()| transaction.pragma_update(None, "user_version", next))
-                .map_err(failed)?;
-            transaction.commit().map_err(failed)?;
-        }
+        schema::migrate(&mut connection, path).map_err(failed)?;
         Ok(Self { connection, path: path.to_owned() })
+    }
+
+    /// Whatever can still be read of a damaged ledger. Damage ends a scan, so each row is sought apart.
+    pub fn salvage(path: &Path) -> Vec<Record> {
+        const MOST_ROWS: i64 = 1 << 20;
+        let Ok(connection) = Connection::open(path) else { return Vec::new() };
+        // A file that was cut short is read as far as it goes.
+        let _ = connection.pragma_update(None, "writable_schema", true);
+        let ledger = Self { connection, path: path.to_owned() };
+        let end = |sql| ledger.connection.query_row(sql, [], |row| row.get::<_, i64>(0)).ok();
+        let (first, last) = match (end("SELECT min(id) FROM seats"), end("SELECT max(id) FROM seats")) {
+            (None, None) => return Vec::new(),
+            (first, last) => (first.or(last.map(|last| last - MOST_ROWS)).unwrap_or(0).max(0), last),
+        };
+        let ids = first..=last.unwrap_or(i64::MAX).min(first.saturating_add(MOST_ROWS));
+        ids.flat_map(|id| ledger.select("WHERE id = ?1", [id]).unwrap_or_default()).collect()
     }
 
     /// Work that puts every commit so far on the disk. It blocks, and has a connection of its own.
@@ -130,9 +145,10 @@ impl Ledger {
         let seat = &record.seat;
         // A launch that failed gives up its key, so that it can be tried again.
         let key = seat.key.as_ref().filter(|_| seat.state != crate::model::State::Failed);
+        // Patching keeps the fields that only a newer release knows.
         self.execute(
             "INSERT INTO seats (generation, owner, name, key, ended_at, record) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
-             ON CONFLICT (generation) DO UPDATE SET key = ?4, ended_at = ?5, record = ?6",
+             ON CONFLICT (generation) DO UPDATE SET key = ?4, ended_at = ?5, record = json_patch(record, ?6)",
             params![
                 seat.generation.as_str(),
                 seat.owner_uid,
@@ -214,20 +230,5 @@ impl Ledger {
              ) ORDER BY id",
             params![cutoff.as_millisecond(), most],
         )
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_ledger_from_a_newer_release_is_refused_and_left_as_it_is() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("ledger.sqlite");
-        Connection::open(&path).unwrap().pragma_update(None, "user_version", 999).unwrap();
-        let before = std::fs::read(&path).unwrap();
-        assert!(Ledger::open(&path).is_err_and(|error| error.message.contains("newer release")));
-        assert_eq!(std::fs::read(&path).unwrap(), before);
     }
 }

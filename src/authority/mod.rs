@@ -16,9 +16,11 @@ mod ledger;
 mod limits;
 mod link;
 mod pending;
+mod rebuild;
 mod recover;
 mod requests;
 mod residue;
+mod schema;
 mod seats;
 mod server;
 mod settings;
@@ -29,9 +31,11 @@ mod supervise;
 mod uids;
 
 pub use boot::{Options, run};
+pub use ledger::check as check_ledger;
+pub use uids::foreign_ids;
 
-use crate::config::{Mode, Places};
-use crate::model::Event;
+use crate::config::Places;
+use crate::model::{Event, Mode};
 use crate::scope::Scopes;
 
 pub const NAME: &str = "seat-authority";
@@ -39,6 +43,7 @@ pub const NAME: &str = "seat-authority";
 /// What every task shares.
 struct Authority {
     mode: Mode,
+    started_at: jiff::Timestamp,
     /// The user behind sudo, for an authority that root started on demand.
     guest: Option<u32>,
     places: Places,

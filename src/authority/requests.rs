@@ -13,7 +13,7 @@ use super::ledger::Record;
 use super::seats::Live;
 use super::server::{Line, PROGRESS_EVERY};
 use crate::model::{
-    Code, Error, Event, Generation, Holders, Name, QueueEntry, Result, Seat, Span, State, Waiting, word,
+    Code, Error, Event, Generation, Health, Holders, Name, QueueEntry, Result, Seat, Span, State, Waiting, word,
 };
 use crate::protocol::api::{Exact, Launch, QueueReply, Request};
 use crate::protocol::keeper;
@@ -35,6 +35,8 @@ pub enum Answer {
     Queue(QueueReply),
     #[serde(untagged)]
     Holders(Holders),
+    #[serde(untagged)]
+    Health(Health),
 }
 
 impl From<Seat> for Answer {
@@ -309,6 +311,8 @@ impl Authority {
             Request::Holders(asked) => {
                 return self.holders(caller, asked.paths, asked.processes).await.map(Answer::Holders);
             }
+            Request::Health(_) => return self.health(caller).map(Answer::Health),
+            Request::Trial(_) => self.trial(caller).await?,
             Request::Clear(clear) => return self.clear_residue(caller.owner, &clear.name).await.map(Answer::Cleared),
         };
         Ok(seat.into())

@@ -16,15 +16,11 @@ use crate::protocol::socket;
 const PATIENCE: Duration = Duration::from_secs(15);
 
 impl Authority {
-    fn residue(&self, owner: u32, name: &Name) -> Result<Vec<SeatId>> {
+    pub(super) fn residue(&self, wanted: impl Fn(&SeatId) -> bool) -> Result<Vec<SeatId>> {
         let sockets = fs::read_dir(self.places.keeper_sockets()).into_iter().flatten().flatten();
         let sockets = sockets.filter_map(|entry| SeatId::from_file_name(entry.file_name().to_str()?));
         let mut unrecorded = Vec::new();
-        for id in sockets
-            .chain(self.scopes.seats())
-            .filter(|id| id.owner == owner && id.name == *name)
-            .collect::<BTreeSet<_>>()
-        {
+        for id in sockets.chain(self.scopes.seats()).filter(wanted).collect::<BTreeSet<_>>() {
             if self.seats.by_generation(&id.generation)?.is_none() {
                 unrecorded.push(id);
             }
@@ -34,7 +30,7 @@ impl Authority {
 
     /// Returns the handles of what was cleared.
     pub(super) async fn clear_residue(&self, owner: u32, name: &Name) -> Result<Vec<String>> {
-        let residue = self.residue(owner, name)?;
+        let residue = self.residue(|id| id.owner == owner && id.name == *name)?;
         for id in &residue {
             let address = self.places.keeper_socket(id);
             if let Ok(mut keeper) = socket::connect_now(&address).and_then(Link::new) {
@@ -47,7 +43,9 @@ impl Authority {
                 .unwrap_or_else(|_| {
                     Err(Error::new(Code::System, format!("a process in {} will not die", id.unit())))
                 })?;
-            let _ = fs::remove_file(address);
+            for file in [address, self.places.record_copy(&id.generation)] {
+                let _ = fs::remove_file(file);
+            }
             if let Some(uid) = Uids::of_unrecorded(id).filter(|&uid| !self.uids.is_taken(uid)) {
                 self.uids.release(id, uid);
             }

@@ -247,8 +247,11 @@ impl Connection {
             if *door == Door::Inner {
                 return authority.answer_seat(request, line).await;
             }
-            let subject =
-                if matches!(request, Request::Drain(_) | Request::Undrain(_)) { Subject::Host } else { Subject::Own };
+            let subject = if matches!(request, Request::Drain(_) | Request::Undrain(_) | Request::Trial(_)) {
+                Subject::Host
+            } else {
+                Subject::Own
+            };
             let caller = authority.authorize(peer, owner, subject).await?;
             authority.answer(&caller, request, line).await
         };

@@ -14,10 +14,10 @@ use super::link::Link;
 use super::pending::Pending;
 use super::seats::Live;
 use super::supervise::Keeper;
-use crate::config::{Mode, Settings};
+use crate::config::Settings;
 use crate::confine::{Credentials, Identity};
 use crate::keeper::{Order, Plan, Report};
-use crate::model::{Code, Confine, Context, Error, Outcome, Receipt, Result, Seat, State, printable};
+use crate::model::{Code, Confine, Context, Error, Mode, Outcome, Receipt, Result, Seat, State, printable};
 use crate::scope;
 
 const MOST_NOTES: usize = 8;
@@ -25,6 +25,7 @@ const MOST_NOTES: usize = 8;
 /// From the fork to the program's first instruction.
 const START_DEADLINE: Duration = Duration::from_secs(45);
 
+const LEAVING_PATIENCE: Duration = Duration::from_secs(10);
 /// After this long with no launch, there is time to prepare for the next.
 const LULL: Duration = Duration::from_millis(30);
 
@@ -70,6 +71,18 @@ impl Authority {
         });
     }
 
+    /// Lets the seats that are starting get there, and their callers hear of it, before the authority leaves.
+    pub(super) async fn finish_starts(&self) {
+        self.gate.leaving.set(true);
+        let finished = async {
+            for live in self.seats.living(|_| true) {
+                live.until(|seat| seat.state != State::Starting).await;
+            }
+        };
+        let _ = tokio::time::timeout(LEAVING_PATIENCE, finished).await;
+        tokio::time::sleep(LULL).await;
+    }
+
     async fn prepare_for_next(self: Rc<Self>, level: Confine) {
         let launched = self.uids.next();
         tokio::time::sleep(LULL).await;
@@ -88,6 +101,8 @@ impl Authority {
         slot: &mut Option<Keeper>,
     ) -> Result<()> {
         let Record { seat: Seat { confine: level, limits, .. }, spec, .. } = live.record();
+        // It may have been queued by a newer release.
+        spec.validate()?;
         let seat = if level == Confine::Dedicated {
             let uid = self.uids.take(settings.uids).await?;
             Credentials { uid, gid: uid, groups: Vec::new() }

@@ -66,6 +66,7 @@ impl Authority {
             tracing::info!(handle = live.id.handle(), owner = live.id.owner, "started {}", live.id.handle());
             // The keeper knows this too, and tells the next authority.
             let _ = self.seats.save(live);
+            super::rebuild::keep_copy(&self.places, &live.record());
         }
     }
 
@@ -159,6 +160,7 @@ impl Authority {
                 sleep(RETRY_PAUSE).await;
             }
             self.seats.retire(&live.id.generation);
+            let _ = fs::remove_file(self.places.record_copy(&live.id.generation));
         };
         tokio::join!(record, async {
             if !is_clear {

@@ -62,6 +62,21 @@ fn host_knows(id: u32) -> bool {
         || matches!(Group::from_gid(Gid::from_raw(id)), Ok(Some(_)))
 }
 
+/// How many IDs of the range the host's own files give to someone else.
+pub fn foreign_ids(range: UidRange) -> u64 {
+    let files = ["/etc/passwd", "/etc/group"].map(|file| fs::read_to_string(file).unwrap_or_default());
+    let named = files.iter().flat_map(|file| file.lines()).filter_map(|line| line.split(':').nth(2)?.parse().ok());
+    let mut ranges: Vec<_> = named.map(|id: u64| id..id + 1).chain(subordinate_ranges()).collect();
+    ranges.sort_by_key(|taken| taken.start);
+    let (mut next, mut count) = (u64::from(range.first), 0);
+    for taken in ranges {
+        let end = taken.end.min(u64::from(range.last) + 1);
+        count += end.saturating_sub(taken.start.max(next));
+        next = next.max(end);
+    }
+    count
+}
+
 impl Uids {
     pub fn is_taken(&self, uid: u32) -> bool {
         self.taken.borrow().contains(&uid)

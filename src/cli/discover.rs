@@ -12,6 +12,7 @@ use std::{env, fs};
 use super::output;
 use crate::authority::NAME;
 use crate::config::Places;
+use crate::install::Layout;
 use crate::model::{Code, Context, Error, Result};
 use crate::protocol::socket;
 use crate::scope::{Bus, Manager};
@@ -31,9 +32,25 @@ const PLACE_VARIABLES: [&str; 3] = ["HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME"]
 const START_DEADLINE: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
 
-pub fn is_installed() -> bool {
-    let has_unit = |folder: &&str| Path::new(folder).join("seat-authority.socket").symlink_metadata().is_ok();
+fn is_installed() -> bool {
+    let has_unit = |folder: &&str| Path::new(folder).join("seat-authority.socket").exists();
     UNIT_FOLDERS.iter().any(has_unit) && sd_notify::booted().unwrap_or(false)
+}
+
+/// Whether units start this layout's authority.
+pub fn has_units(layout: &Layout) -> bool {
+    if layout.is_users() { layout.is_in_effect() } else { is_installed() }
+}
+
+/// The layout of the authority that [`connect`] reaches or starts.
+pub fn layout() -> Result<Layout> {
+    let system = Layout::system();
+    if rustix::process::geteuid().is_root() {
+        return Ok(system);
+    }
+    let (own, answers) = (Layout::user(), |layout: &Layout| socket::connect_now(&layout.places.socket()).is_ok());
+    let has_own = own.as_ref().is_ok_and(|own| answers(own) || own.is_in_effect());
+    if !has_own && (is_installed() || answers(&system)) { Ok(system) } else { own }
 }
 
 fn unreachable(places: &Places, cause: &io::Error) -> Error {
@@ -45,19 +62,25 @@ fn unreachable(places: &Places, cause: &io::Error) -> Error {
 
 /// `guest` is the user behind sudo.
 pub fn connect(guest: Option<u32>) -> Result<UnixStream> {
-    let (system, uid) = (Places::system(), rustix::process::geteuid());
-    if is_installed() {
-        return socket::connect(&system.socket()).map_err(|cause| {
-            unreachable(&system, &cause).hint("see `systemctl status seat-authority.socket seat-authority.service`")
-        });
+    let installed = |places: &Places, manager: &str| {
+        let hint = format!("see `seatctl doctor`, and `systemctl{manager} status seat-authority.socket`");
+        socket::connect(&places.socket()).map_err(|cause| unreachable(places, &cause).hint(hint))
+    };
+    let system = Places::system();
+    if rustix::process::geteuid().is_root() {
+        return if is_installed() { installed(&system, "") } else { connect_or_start(&system, guest) };
     }
-    if uid.is_root() {
-        return connect_or_start(&system, guest);
+    // A user's own comes first, so that installing seat for the host strands none of its seats.
+    let own = Layout::user();
+    if let Ok(own) = &own {
+        match installed(&own.places, " --user") {
+            Err(_) if !own.is_in_effect() => {}
+            connected => return connected,
+        }
     }
-    // Root's socket is open to this user only if it serves them.
-    let own = Places::user();
-    let running = own.iter().chain([&system]).find_map(|places| socket::connect(&places.socket()).ok());
-    running.map_or_else(|| connect_or_start(&own?, None), Ok)
+    // Root's socket, if it is not installed, is open to this user only if it serves them.
+    installed(&system, "")
+        .or_else(|error| if is_installed() { Err(error) } else { connect_or_start(&own?.places, None) })
 }
 
 fn connect_or_start(places: &Places, guest: Option<u32>) -> Result<UnixStream> {
@@ -121,7 +144,7 @@ fn start_service(bus: Bus, arguments: &[String], places: &Places) -> Result<()> 
     Ok(())
 }
 
-fn warn_of_logout(places: &Places) {
+pub fn warn_of_logout(places: &Places) {
     let Ok(Some(user)) = nix::unistd::User::from_uid(nix::unistd::geteuid()) else { return };
     let lingers = Path::new("/var/lib/systemd/linger").join(user.name).exists();
     if !lingers && fs::File::create_new(places.state().join("told-of-lingering")).is_ok() {

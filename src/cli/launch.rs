@@ -109,9 +109,7 @@ pub fn run(session: &mut Session, mut args: Args) -> Result<u8> {
         home: home.map(OsText::from),
         limits: args.limits,
         umask: Some(own_umask()),
-        setup: None,
-        after_end: Vec::new(),
-        exclusive: None,
+        ..Spec::default()
     };
     spec.validate()?;
     let environment = args.environment.collect(&settings.launch.env, session.for_another)?;

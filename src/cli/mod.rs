@@ -11,6 +11,7 @@ mod launch;
 mod list;
 mod lock;
 mod logs;
+mod manual;
 mod output;
 mod pause;
 mod progress;
@@ -114,6 +115,7 @@ fn run(Cli { command, global }: Cli) -> Result<u8> {
 }
 
 fn parse_and_run<C: Parser>(wants_json: fn(&C) -> bool, run: fn(C) -> Result<u8>) -> u8 {
+    manual::complete(C::command);
     let (json, outcome) = match C::try_parse() {
         Ok(cli) => (wants_json(&cli), run(cli)),
         Err(usage)

@@ -1,8 +1,8 @@
 //! `seat rm`.
 
 use super::session::{Acting, Session};
-use crate::model::Result;
-use crate::protocol::api::Request;
+use crate::model::{Result, Seat};
+use crate::protocol::api::{Exact, Request};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -13,11 +13,15 @@ pub struct Args {
     force: bool,
 }
 
-pub fn run(session: &mut Session, args: &Args) -> Result<u8> {
-    let exact = session.bind(&args.seat)?;
-    if args.force {
+pub fn remove(session: &mut Session, exact: Exact, force: bool) -> Result<Seat> {
+    if force {
         super::stop::stop(session, exact.clone(), None)?;
     }
-    let seat = session.client.seat(&Request::Remove(exact))?;
+    session.client.seat(&Request::Remove(exact))
+}
+
+pub fn run(session: &mut Session, args: &Args) -> Result<u8> {
+    let exact = session.bind(&args.seat)?;
+    let seat = remove(session, exact, args.force)?;
     session.report(&seat, format_args!("{} removed", seat.handle))
 }

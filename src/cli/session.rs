@@ -4,6 +4,7 @@ use std::env;
 use std::io::{IsTerminal, stderr, stdin, stdout};
 use std::time::Instant;
 
+use clap_complete::ArgValueCompleter;
 use jiff::Timestamp;
 
 use super::progress::Progress;
@@ -31,6 +32,7 @@ pub struct Global {
 #[derive(clap::Args)]
 pub struct Acting {
     /// A handle; or a name, at a terminal or with --generation
+    #[arg(add = ArgValueCompleter::new(super::manual::seat_names))]
     pub seat: Target,
     /// Act only if this is the seat's generation; `current` takes whichever is
     #[arg(long, value_name = "G")]
@@ -41,6 +43,7 @@ pub struct Acting {
 #[derive(clap::Args)]
 pub struct Reading {
     /// A handle, or a name for its newest generation
+    #[arg(add = ArgValueCompleter::new(super::manual::seat_names))]
     seat: Target,
     /// The generation, if SEAT is a name
     #[arg(long, value_name = "G")]
@@ -69,6 +72,11 @@ impl Acting {
     }
 }
 
+/// The user who became root through sudo.
+pub fn behind_sudo() -> Option<u32> {
+    env::var("SUDO_UID").ok()?.parse().ok().filter(|&uid| uid != 0 && rustix::process::geteuid().is_root())
+}
+
 pub struct Session {
     pub client: Client,
     pub json: bool,
@@ -95,8 +103,7 @@ impl Session {
             );
         }
         let is_root = rustix::process::geteuid().is_root();
-        let behind_sudo =
-            env::var("SUDO_UID").ok().and_then(|uid| uid.parse::<u32>().ok()).filter(|&uid| is_root && uid != 0);
+        let behind_sudo = behind_sudo();
         let owner = owner.or(behind_sudo.filter(|_| sees_through_sudo).map(|uid| uid.to_string()));
         let for_another = is_root && owner.as_ref().is_some_and(|owner| owner != "root" && owner != "0");
         Ok(Self {

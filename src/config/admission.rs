@@ -50,6 +50,10 @@ impl Admission {
         }
     }
 
+    pub fn least_free_disk(&self, size: u64) -> u64 {
+        self.min_free_disk.map_or((size / 20).min(256 << 20), |least| least.bytes(size))
+    }
+
     /// How long a request may wait.
     pub fn bound(&self, patience: Patience) -> Result<Span> {
         if !(-100..=100).contains(&patience.priority) {

@@ -8,6 +8,6 @@ mod repository;
 mod settings;
 
 pub use admission::{Admission, host_memory};
-pub use places::{Mode, Places, owner_settings_file, worktrees_folder};
+pub use places::{Places, owner_settings_file, worktrees_folder};
 pub use repository::RepositorySettings;
 pub use settings::{Access, Settings, UidRange};

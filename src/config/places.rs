@@ -5,18 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Code, Error, Name, OsText, Result, SeatId};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Mode {
-    /// Installed, as root, for every user that the settings admit.
-    System,
-    /// Started by root's first command, for root and the user behind sudo.
-    OnDemand,
-    /// Run by one user, for that user.
-    User,
-}
+use crate::model::{Code, Error, Generation, Name, OsText, Result, SeatId};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Places {
@@ -81,6 +70,20 @@ impl Places {
     /// Holds the environments of launches that wait with no client.
     pub fn queued(&self) -> PathBuf {
         self.runtime().join("queued")
+    }
+
+    /// Holds a copy of each living seat's record.
+    pub fn record_copies(&self) -> PathBuf {
+        self.runtime().join("records")
+    }
+
+    pub fn record_copy(&self, generation: &Generation) -> PathBuf {
+        self.record_copies().join(generation.as_str())
+    }
+
+    /// An authority that finds this as it starts rebuilds its ledger.
+    pub fn rebuild_marker(&self) -> PathBuf {
+        self.runtime().join("rebuild-ledger")
     }
 
     pub fn slot_holders(&self) -> PathBuf {

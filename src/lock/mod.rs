@@ -145,7 +145,7 @@ impl Lock {
             .is_ok_and(|at_path| self.file.metadata().map(identity).is_ok_and(|own| own == at_path))
     }
 
-    fn is_a_ghosts(&self) -> bool {
+    pub fn is_a_ghosts(&self) -> bool {
         Stamp::read(&self.file).is_some_and(|stamp| {
             // A stray may have unlocked the descriptor, and someone else have locked the file since.
             let is_unlocked = || users::lockers(&self.file).iter().any(|locker| !stamp.names(*locker));

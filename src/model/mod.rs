@@ -3,6 +3,7 @@
 
 mod activity;
 mod error;
+mod health;
 mod holders;
 mod key;
 mod name;
@@ -17,6 +18,7 @@ mod waiting;
 
 pub use activity::{Activity, Report};
 pub use error::{Code, Context, Error, Result};
+pub use health::{Gauge, Health, Mode, Pressure, Residue};
 pub use holders::{HeldFile, Holders, SeatUse};
 pub use key::ControlKey;
 pub use name::{Generation, Name, SeatId, Target};

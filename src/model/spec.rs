@@ -136,8 +136,9 @@ pub struct Limits {
 }
 
 /// Everything needed to run a seat again, except the values of its environment.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+///
+/// A field that a release adds is left out while it is not used, so that an older one takes the rest.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spec {
     /// Empty means the owner's shell.
     #[serde(default)]
@@ -160,6 +161,9 @@ pub struct Spec {
     pub after_end: Vec<OsText>,
     /// No two living seats of an owner have the same.
     pub exclusive: Option<OsText>,
+    /// A caller's mistake, or what a newer release stored. Such a spec is kept, and never run.
+    #[serde(flatten)]
+    pub unknown: serde_json::Map<String, serde_json::Value>,
 }
 
 impl Spec {
@@ -168,6 +172,10 @@ impl Spec {
 
     pub fn validate(&self) -> Result<()> {
         let invalid = |message: String| Err(Error::new(Code::Usage, message));
+        if let Some(field) = self.unknown.keys().next() {
+            return Err(Error::new(Code::InvalidRequest, format!("the spec has the unknown field `{field:.64}`"))
+                .hint("it is misspelt, or from a newer release"));
+        }
         if self.mounts.len() > Self::MOST_MOUNTS {
             return invalid(format!("a seat has at most {} mounts", Self::MOST_MOUNTS));
         }

@@ -32,9 +32,11 @@ pub enum Request {
     Undrain(Nothing),
     Events(Events),
     Holders(AskHolders),
+    Health(Nothing),
+    Trial(Nothing),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Launch {
     pub spec: Spec,
@@ -168,6 +170,18 @@ pub struct Cleared {
     pub cleared: Vec<String>,
 }
 
+impl Launch {
+    pub fn of(spec: Spec) -> Self {
+        Self { spec, ..Self::default() }
+    }
+}
+
+impl Exact {
+    pub fn of(seat: &Seat) -> Self {
+        Self { name: seat.name.clone(), generation: seat.generation.clone() }
+    }
+}
+
 impl Lookup {
     pub fn of(seat: &Seat) -> Self {
         Self { name: seat.name.clone(), generation: Some(seat.generation.clone()) }
@@ -216,6 +230,15 @@ impl Request {
             Self::Launch(launch) if launch.replace.is_some() => None,
             Self::Slot(_) => Some(Duration::from_secs(15)),
             _ => Some(Duration::from_secs(75)),
+        }
+    }
+
+    /// Whether making it twice does no more than making it once.
+    pub fn is_repeatable(&self) -> bool {
+        match self {
+            Self::Launch(launch) => launch.key.is_some() && !launch.attach,
+            Self::Restart(_) | Self::Remove(_) | Self::Clear(_) | Self::Slot(_) | Self::Trial(_) => false,
+            _ => true,
         }
     }
 

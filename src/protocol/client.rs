@@ -9,6 +9,9 @@ use super::api::{OneSeat, Request};
 use super::varlink::{self, LARGEST_CALL, Reply};
 use crate::model::{Bytes, Code, Context, Error, Result, Seat};
 
+/// Each is for one restart of the authority.
+const MOST_REPEATS: usize = 5;
+
 /// Makes a connection, starting an authority if that is called for.
 type Dial = Box<dyn Fn() -> Result<UnixStream>>;
 
@@ -32,10 +35,14 @@ impl Client {
         }
         let mut reply = self.exchange(&call, request)?;
         // A reset means that the call was never read, as when an idle authority leaves just then.
-        if reply
-            .as_ref()
-            .is_err_and(|error| matches!(error.kind(), io::ErrorKind::ConnectionReset | io::ErrorKind::BrokenPipe))
-        {
+        let may_repeat = |error: &io::Error| match error.kind() {
+            io::ErrorKind::ConnectionReset | io::ErrorKind::BrokenPipe => true,
+            kind => kind == io::ErrorKind::UnexpectedEof && request.is_repeatable(),
+        };
+        for _ in 0..MOST_REPEATS {
+            if !reply.as_ref().is_err_and(may_repeat) {
+                break;
+            }
             self.stream = None;
             reply = self.exchange(&call, request)?;
         }

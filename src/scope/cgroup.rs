@@ -10,8 +10,7 @@ use std::time::Duration;
 use rustix::fs::{Mode, OFlags};
 use tokio::io::Interest;
 
-use crate::admission::Gauge;
-use crate::model::{Code, Context, Error, Limit, LimitHits, Limits, Result, Usage};
+use crate::model::{Code, Context, Error, Gauge, Limit, LimitHits, Limits, Result, Usage};
 use crate::sys::Watched;
 
 const CPU_PERIOD_USEC: u64 = 100_000;

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
@@ -162,13 +162,7 @@ pub fn rename(from: &Path, to: &Path) -> Result<()> {
 }
 
 pub fn store(file: &Path, record: &impl Serialize) -> Result<()> {
-    let folder = file.parent().unwrap_or(file);
-    let stored = tempfile::NamedTempFile::new_in(folder).and_then(|mut new| {
-        new.write_all(&serde_json::to_vec(record)?)?;
-        new.as_file().sync_all()?;
-        new.persist(file)?;
-        File::open(folder)?.sync_all()
-    });
+    let stored = crate::durable::replace(file, &serde_json::to_vec(record).expect("a record is plain data"), 0o600);
     stored.with_context(|| format!("cannot write {}", OsText::from(file)))
 }
 

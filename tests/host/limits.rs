@@ -96,7 +96,7 @@ fn a_user_with_nothing_installed_gets_limits_from_their_own_manager() {
     let bob = User::named("bob");
     root_shell(&format!("systemctl start user@{}.service", bob.uid));
     // Hiding the units makes this host one with nothing installed.
-    let script = "mount -t tmpfs none /etc/systemd/system; mount -t tmpfs none /run/seat
+    let script = "mount -t tmpfs none /usr/local/lib/systemd/system; mount -t tmpfs none /run/seat
                   exec runuser -u bob -- seat launch -d --json --memory 100M --tasks 30 sleep 600";
     let launched =
         User::named("root").command("unshare").args(["--mount", "bash", "-ec", script]).current_dir(&bob.folder).json();

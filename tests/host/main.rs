@@ -5,9 +5,12 @@
 
 mod admission;
 mod bare;
+mod install;
 mod installed;
 mod limits;
 mod on_demand;
+mod package;
+mod power;
 mod reboot;
 mod support;
 mod worktree;

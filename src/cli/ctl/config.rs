@@ -1,10 +1,8 @@
 //! `seatctl config`.
 
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs::{self};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::process::Command as Process;
 
 use serde_json::Value;
 
@@ -37,20 +35,14 @@ fn invalid(key: &str, problem: impl std::fmt::Display) -> Error {
     Error::new(Code::InvalidSettings, format!("{key}: {problem}"))
 }
 
-fn systemctl(key: &str, arguments: &[&str]) -> Result<String> {
-    let ran =
-        Process::new("systemctl").arg("--no-ask-password").args(arguments).output().context("cannot run systemctl")?;
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
-    if ran.status.success() { Ok(text(&ran.stdout)) } else { Err(invalid(key, text(&ran.stderr))) }
-}
-
 fn slice_limit(key: &str, name: &str, value: Option<&str>) -> Result<Value> {
     let known = || invalid(key, format_args!("[slice] has {}", SLICE_KEYS.map(|(name, _)| name).join(", ")));
     let (_, property) = SLICE_KEYS.into_iter().find(|known| known.0 == name).ok_or_else(known)?;
-    if !discover::is_installed() {
+    let layout = discover::layout()?;
+    if !discover::has_units(&layout) {
         return Err(invalid(key, "the slice's limits are kept in the unit agent.slice, which is not installed"));
     }
-    let show = |property: &str| systemctl(key, &["show", "--value", "--property", property, "agent.slice"]);
+    let show = |property: &str| layout.systemctl().show("agent.slice", property);
     if let Some(mut value) = value.map(str::to_owned) {
         // A slip here would kill or starve every seat at once.
         if name == "memory" && value != "infinity" {
@@ -66,7 +58,8 @@ fn slice_limit(key: &str, name: &str, value: Option<&str>) -> Result<Value> {
         {
             return Err(invalid(key, format_args!("the seats use {used} now")).hint("stop some first"));
         }
-        systemctl(key, &["set-property", "agent.slice", &format!("{property}={value}")])?;
+        let set = layout.systemctl().run(&["set-property", "agent.slice", &format!("{property}={value}")]);
+        set.map_err(|error| invalid(key, error))?;
     }
     let shown = show(property)?;
     Ok(shown.parse::<u64>().map_or(shown.into(), Value::from))
@@ -75,18 +68,10 @@ fn slice_limit(key: &str, name: &str, value: Option<&str>) -> Result<Value> {
 /// The file that the key is read from.
 fn file_for(key: &str) -> Result<PathBuf> {
     let is_owners = key.starts_with("launch.") || key.starts_with("attach.");
-    if !is_owners && (rustix::process::geteuid().is_root() || discover::is_installed()) {
+    if !is_owners && discover::layout().is_ok_and(|layout| !layout.is_users()) {
         return Ok(Places::system().settings());
     }
     owner_settings_file().ok_or_else(|| Error::new(Code::BadPath, "you have no home folder"))
-}
-
-fn replace(file: &Path, text: &str) -> std::io::Result<()> {
-    let partial = file.with_added_extension("partial");
-    let mut new = File::create(&partial)?;
-    new.set_permissions(file.metadata().map_or(PermissionsExt::from_mode(0o644), |old| old.permissions()))?;
-    new.write_all(text.as_bytes()).and_then(|()| new.sync_all()).and_then(|()| fs::rename(&partial, file))?;
-    file.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
 }
 
 fn set(file: &Path, key: &str, value: &str) -> Result<()> {
@@ -97,7 +82,9 @@ fn set(file: &Path, key: &str, value: &str) -> Result<()> {
     let _lock = Lock::acquire(&folder.join(".config.lock"), 0o600, Span::seconds(10), |_| {})?;
     let text = edit::set(&Settings::read(file)?, key, value)
         .map_err(|problem| invalid(key, problem).hint("nothing was changed"))?;
-    replace(&file.canonicalize().unwrap_or_else(|_| file.to_owned()), &text).with_context(cannot)
+    let mode = file.metadata().map_or(0o644, |old| old.permissions().mode());
+    crate::durable::replace(&file.canonicalize().unwrap_or_else(|_| file.to_owned()), text.as_bytes(), mode)
+        .with_context(cannot)
 }
 
 pub fn run(session: &mut Session, command: &Command) -> Result<()> {

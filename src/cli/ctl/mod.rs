@@ -1,9 +1,14 @@
 //! The `seatctl` command.
 
 mod config;
+mod doctor;
 mod drain;
+mod install;
 mod queue;
 mod rescue;
+mod status;
+
+use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
@@ -22,6 +27,16 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Install this build, or upgrade to it, as a transaction that ends no seat
+    Install(install::InstallArgs),
+    /// Go back to the version before the last install
+    Rollback(install::Place),
+    /// Remove what `install` put there
+    Uninstall(install::UninstallArgs),
+    /// Show the authority, its version and how full the host is
+    Status,
+    /// Check the host and the installation, and say what to do about each finding
+    Doctor(doctor::Args),
     /// Show who waits for a seat or a slot, and why
     Queue,
     /// Admit no more seats, wait for the living ones, and stop what is left; or free a wedged lock
@@ -31,11 +46,25 @@ enum Command {
     /// Read or change a setting, in force at once
     #[command(subcommand)]
     Config(config::Command),
+    #[command(hide = true)]
+    Recover(install::Place),
+    #[command(hide = true)]
+    Trial { socket: PathBuf },
+    #[command(hide = true)]
+    Stage { folder: PathBuf, prefix: String },
 }
 
 pub fn run(Cli { command, global }: Cli) -> Result<u8> {
     let session = &mut Session::for_host(global)?;
     match command {
+        Command::Install(args) => install::install(session, &args),
+        Command::Rollback(place) => install::rollback(session, &place),
+        Command::Uninstall(args) => install::uninstall(session, &args),
+        Command::Recover(place) => install::recover(&place),
+        Command::Trial { socket } => install::trial(socket),
+        Command::Stage { folder, prefix } => install::stage(&folder, &prefix),
+        Command::Status => status::run(session),
+        Command::Doctor(args) => return doctor::run(session, &args),
         Command::Queue => queue::run(session),
         Command::Drain(args) => drain::run(session, &args),
         Command::Undrain => drain::undrain(session),

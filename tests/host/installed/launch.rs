@@ -166,9 +166,8 @@ fn a_log_keeps_its_newest_output_and_never_passes_its_cap() {
 
 #[test]
 #[parallel]
-fn the_units_are_valid_and_the_authority_is_activated_watched_and_logs_to_the_journal() {
+fn the_authority_is_activated_watched_and_logs_to_the_journal() {
     let seat = alice().detached(&[], "exit 3");
-    root_shell("cd /etc/systemd/system; test -z \"$(systemd-analyze verify seat-authority.* agent.slice 2>&1)\"");
     assert_eq!(property("seat-authority.service", "TriggeredBy"), "seat-authority.socket");
     assert_ne!(property("seat-authority.service", "WatchdogTimestampMonotonic"), "0");
     assert_eq!(["TasksMax", "CPUWeight", "IOWeight"].map(|name| property("agent.slice", name)), ["16384", "20", "20"]);

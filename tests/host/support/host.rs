@@ -24,20 +24,9 @@ pub fn provide_program() {
     DONE.call_once(|| drop(root_shell("test -e /usr/local/bin/seat || install /mnt/build/seat /usr/local/bin/seat")));
 }
 
-/// Sets up the system units, as the README says to.
 pub fn install() {
     static DONE: Once = Once::new();
-    DONE.call_once(|| {
-        root_shell(
-            "test -e /usr/local/bin/seat && exit
-             install -D /mnt/build/seat /usr/local/lib/seat/active/bin/seat
-             ln -s seat /usr/local/lib/seat/active/bin/seat-authority
-             ln -s /usr/local/lib/seat/active/bin/seat /usr/local/bin/seat
-             ln -s /usr/local/lib/seat/active/bin/seat /usr/local/bin/seatctl
-             install -m 644 /mnt/build/units/* /etc/systemd/system/
-             systemctl enable --quiet --now seat-authority.socket",
-        );
-    });
+    DONE.call_once(|| drop(root_shell("test -e /usr/local/bin/seat || /mnt/build/seatctl install")));
 }
 
 pub fn property(unit: &str, name: &str) -> String {

@@ -198,6 +198,6 @@ impl Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        self.command("stop", &["--grace", "0"]).run();
+        let _ = self.command("stop", &["--grace", "0"]).output();
     }
 }

@@ -1,0 +1,100 @@
+//! Man pages and shell completions, made from the commands' own descriptions.
+
+use std::ffi::OsStr;
+
+use clap::{Command, CommandFactory};
+use clap_complete::env::Shells;
+use clap_complete::{CompleteEnv, CompletionCandidate};
+use clap_mangen::Man;
+
+use super::{Cli, ctl, discover, output};
+use crate::install::Derived;
+use crate::protocol::Client;
+use crate::protocol::api::{List, Request, Seats};
+
+/// A shell sets this to its own name when it wants candidates.
+const COMPLETE: &str = "SEAT_COMPLETE";
+
+const CLOSING: &str = r#".SH "EXIT STATUS"
+\fBlaunch\fR, \fBattach\fR, \fBwait\fR, \fBexec\fR, \fBslot\fR and \fBlock\fR exit with the program's own
+status, or 128 and its signal. Otherwise: 2 for wrong usage; 75 if not admitted in time; 124 if a
+timeout ran out; 125 for any other failure; 126 and 127 if the command cannot be run or is not found.
+.SH FILES
+.TP
+\fI/etc/seat/config.toml\fR, \fI~/.config/seat/config.toml\fR, \fI.seat.toml\fR
+The settings of the host, of an owner and of a repository.
+.TP
+\fI/var/lib/seat\fR, \fI/run/seat\fR
+The ledger, homes and logs; the sockets.
+.SH "SEE ALSO"
+\fBseat\fR(1), \fBseatctl\fR(1), \fBsystemd.resource\-control\fR(5)
+"#;
+
+fn rendered(render: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> String {
+    let mut bytes = Vec::new();
+    render(&mut bytes).expect("a vector takes anything");
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// A section for each command under `parent`, however deep.
+fn sections(parent: &Command, name: &str) -> String {
+    let section = |command: &Command| {
+        let name = format!("{name} {}", command.get_name());
+        if command.has_subcommands() {
+            return sections(command, &name);
+        }
+        let own = command.clone().bin_name(&name).disable_help_flag(true);
+        let (about, page) = (own.get_about().unwrap_or_default().to_string(), Man::new(own));
+        let body = rendered(|out| page.render_synopsis_section(out).and_then(|()| page.render_options_section(out)));
+        let body: String = body.split_inclusive('\n').filter(|line| !line.starts_with(".SH")).collect();
+        format!(".SH \"{}\"\n\\&{}.\n.PP\n{body}", name.to_uppercase(), about.replace('-', "\\-"))
+    };
+    parent.get_subcommands().filter(|command| !command.is_hide_set()).map(section).collect()
+}
+
+fn manual(command: Command) -> String {
+    let (commands, page) = (sections(&command, command.get_name()), Man::new(command).manual("seat"));
+    let opening = rendered(|out| {
+        page.render_title(out)?;
+        page.render_name_section(out)?;
+        page.render_synopsis_section(out)?;
+        page.render_options_section(out)
+    });
+    opening + &commands + CLOSING
+}
+
+pub fn derive(derived: Derived) -> Vec<u8> {
+    match derived {
+        Derived::Manual { command: "seatctl" } => manual(ctl::Cli::command()),
+        Derived::Manual { .. } => manual(Cli::command()),
+        Derived::Completion { command, shell } => {
+            let shells = Shells::builtins();
+            let completer = shells.completer(shell).expect("the list names known shells");
+            let script = rendered(|out| completer.write_registration(COMPLETE, command, command, command, out));
+            // zsh loads the file at the first Tab, which wants an answer too.
+            if shell == "zsh" { format!("{script}_clap_dynamic_completer_{command} \"$@\"\n") } else { script }
+        }
+    }
+    .into()
+}
+
+/// If a shell is asking for candidates, answers and exits.
+pub fn complete(command: fn() -> Command) {
+    CompleteEnv::with_factory(command).var(COMPLETE).complete();
+}
+
+/// The names of living seats, or failing those of ended ones; after an `@`, their handles.
+pub fn seat_names(typed: &OsStr) -> Vec<CompletionCandidate> {
+    let typed = typed.to_string_lossy();
+    let mut client = Client::new(None, Box::new(|| discover::connect(None)));
+    let mut candidates = |all| {
+        let seats = client.call::<Seats>(&Request::List(List { all })).map(|reply| reply.parameters.seats);
+        let word = |seat: &crate::model::Seat| {
+            (if typed.contains('@') { seat.handle.clone() } else { seat.name.to_string() }, output::state(seat))
+        };
+        let words: std::collections::BTreeMap<_, _> = seats.iter().flatten().map(word).collect();
+        let fitting = words.into_iter().filter(|(word, _)| word.starts_with(&*typed));
+        fitting.map(|(word, state)| CompletionCandidate::new(word).help(Some(state.into()))).collect::<Vec<_>>()
+    };
+    Some(candidates(false)).filter(|living| !living.is_empty()).unwrap_or_else(|| candidates(true))
+}

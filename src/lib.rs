@@ -8,6 +8,7 @@ mod cli;
 mod config;
 mod confine;
 mod durable;
+mod gateway;
 mod install;
 mod keeper;
 mod lock;

@@ -1,15 +1,14 @@
 //! Who is calling, and what they may ask.
 
-use std::ffi::CString;
 use std::io;
 use std::os::fd::AsFd;
 
-use nix::unistd::{self, Group, Uid, User};
+use nix::unistd::{self, Group, User};
 
 use super::{Authority, unblock};
 use crate::config::Access;
 use crate::confine::{Account, Credentials};
-use crate::model::{Code, Context, Error, Mode, Result, printable};
+use crate::model::{Code, Error, Mode, Result, printable};
 use crate::sys;
 
 /// The UIDs below this are the system's, and 65534 is nobody's.
@@ -85,6 +84,12 @@ fn find_user(name: &str) -> Option<u32> {
 }
 
 impl Authority {
+    /// A user's own authority cannot change its rights, so its owner's are those.
+    pub(super) fn own_credentials(&self) -> Option<Credentials> {
+        let (uid, gid) = (unistd::geteuid().as_raw(), unistd::getegid().as_raw());
+        (self.mode == Mode::User).then(|| Credentials { uid, gid, groups: Vec::new() })
+    }
+
     async fn standing(&self, peer: &Credentials) -> Result<Standing> {
         let admitted = match self.mode {
             Mode::User if peer.uid == unistd::geteuid().as_raw() => return Ok(Standing::Operator),
@@ -134,31 +139,12 @@ impl Caller {
 
     /// The account that a seat of `owner` gets. A caller's own has the rights that they called with.
     pub fn account(&self, owner: u32) -> impl Future<Output = Result<Account>> + use<> {
-        let own = Some(self.credentials.clone()).filter(|own| own.uid == owner);
-        unblock(move || {
-            let user = User::from_uid(Uid::from_raw(owner)).ok().flatten();
-            let credentials = match (own, &user) {
-                (Some(own), _) => own,
-                (None, Some(user)) => {
-                    let name = CString::new(user.name.clone()).unwrap_or_default();
-                    let groups = unistd::getgrouplist(&name, user.gid).context("cannot list the owner's groups")?;
-                    Credentials {
-                        uid: owner,
-                        gid: user.gid.as_raw(),
-                        groups: groups.iter().map(|gid| gid.as_raw()).collect(),
-                    }
-                }
-                (None, None) => return Err(Error::new(Code::Usage, format!("there is no user with UID {owner}"))),
-            };
-            Ok(match user {
-                Some(user) => {
-                    let shell = if user.shell.as_os_str().is_empty() { "/bin/sh".into() } else { user.shell };
-                    Account { credentials, name: user.name, home: user.dir.into(), shell: shell.into() }
-                }
-                None => Account { credentials, name: owner.to_string(), home: "/".into(), shell: "/bin/sh".into() },
-            })
-        })
+        account(owner, Some(self.credentials.clone()).filter(|own| own.uid == owner))
     }
+}
+
+pub fn account(owner: u32, own: Option<Credentials>) -> impl Future<Output = Result<Account>> {
+    unblock(move || Account::of(owner, own))
 }
 
 #[cfg(test)]

@@ -24,7 +24,7 @@ use super::{Authority, NAME, server, unblock};
 use crate::config::Places;
 use crate::keeper::USERDB;
 use crate::lock::{Lock, Notice};
-use crate::model::{Code, Context, Error, Mode, Result, Span, word};
+use crate::model::{Code, Context, Error, Event, Mode, Result, Span, word};
 use crate::protocol::socket;
 use crate::scope::{Bus, Scopes};
 use crate::sys;
@@ -248,20 +248,17 @@ async fn serve(
         spawner: Default::default(),
         gate: Default::default(),
         slots: Default::default(),
+        recorded: Default::default(),
         searches: Default::default(),
         uids: Default::default(),
         janitor: Default::default(),
         business: Default::default(),
     });
     if let Some(kept) = wedged {
-        authority.announce(
-            "lock-rotated",
-            None,
-            None,
-            &format!("a stray held the queue's lock; the old file is {}", kept.display()),
-        );
+        let message = format!("a stray held the queue's lock; the old file is {}", kept.display());
+        authority.announce(Event::new("lock-rotated", None, message));
     }
-    rebuilt.iter().for_each(|how| authority.announce("ledger-rebuilt", None, None, how));
+    rebuilt.map(|how| authority.announce(Event::new("ledger-rebuilt", None, how)));
     authority.recover().await?;
 
     let places = &authority.places;

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use tokio::task::JoinSet;
 
 use super::{Authority, unblock};
-use crate::model::{Code, Context, Error, Result, Seat, State};
+use crate::model::{Code, Context, Error, Event, Result, Seat, State};
 
 pub fn refusal() -> Error {
     Error::new(Code::Draining, "the host is draining, and admits no new seat").hint("`seatctl undrain` opens it again")
@@ -18,7 +18,7 @@ impl Authority {
         if self.gate.draining.replace(draining) != draining {
             let (kind, message) =
                 if draining { ("drain", "admission is closed") } else { ("undrain", "admission is open") };
-            self.announce(kind, None, None, message);
+            self.announce(Event::new(kind, None, message));
         }
         if draining {
             for live in self.gate.attended() {

@@ -15,7 +15,7 @@ use super::pending::Pending;
 use super::seats::Live;
 use crate::admission::{Pressed, Queue, Ticket, obstacle};
 use crate::config::Admission;
-use crate::model::{Bytes, Code, Error, Generation, Outcome, QueueEntry, Receipt, Result, Seat, Waiting};
+use crate::model::{Bytes, Code, Error, Event, Generation, Outcome, QueueEntry, Receipt, Result, Seat, Waiting};
 
 /// Nothing announces that memory or pressure has eased, so the host is looked at while anyone waits.
 const LOOK_EVERY: Duration = Duration::from_millis(200);
@@ -208,13 +208,14 @@ impl Authority {
     }
 
     /// Ends a launch that is still waiting. Returns whether it was.
-    pub(super) fn withdraw(&self, live: &Live, why: Error) -> bool {
+    pub(super) fn withdraw(self: &Rc<Self>, live: &Live, why: Error) -> bool {
         if self.gate.leave(&live.id.generation).is_none() {
             return false;
         }
         let kind = if why.code == Code::AdmissionTimeout { "admission-timeout" } else { "withdrawn" };
-        self.announce(kind, Some(live.id.owner), Some(live.id.handle()), &why.message);
+        let event = self.announce(Event { hint: why.hint.clone(), ..Event::new(kind, Some(&live.id), &why.message) });
         live.change(|seat| seat.apply(Receipt::bare(Outcome::Failed(why), Timestamp::now())));
+        self.notify(live, event);
         // With its part gone it cannot start again, even if a full disk keeps it queued in the ledger.
         Pending::delete(&self.places, &live.id.generation);
         if self.seats.save(live).is_ok() {
@@ -223,7 +224,7 @@ impl Authority {
         true
     }
 
-    pub(super) fn time_out_waiters(&self) {
+    pub(super) fn time_out_waiters(self: &Rc<Self>) {
         let first = || {
             let waiters = self.gate.waiters.borrow();
             let &(_, ticket) = waiters.deadlines.first().filter(|(deadline, _)| *deadline <= Timestamp::now())?;

@@ -15,8 +15,8 @@ use crate::admission::never_fits;
 use crate::config::{Admission, Settings, host_memory};
 use crate::confine::Account;
 use crate::model::{
-    Activity, Code, Confine, Error, Limit, LimitRequest, Limits, Mode, Name, Patience, Result, Seat, SeatId, Span,
-    Spec, State, Usage,
+    Activity, Code, Confine, Error, Event, Limit, LimitRequest, Limits, Mode, Name, Net, Patience, Result, Seat,
+    SeatId, Span, Spec, State, Usage, word,
 };
 use crate::protocol::api::Launch;
 
@@ -178,18 +178,26 @@ impl Authority {
         }
     }
 
+    pub(super) async fn preview(&self, caller: &Caller, request: &Launch) -> Result<Seat> {
+        validate(request)?;
+        let level = self.level(request.spec.confine)?;
+        let limits = self.limits(&request.spec, &*self.settings.current()?, level)?;
+        Ok(self.new_record(request, &caller.account(caller.owner).await?, level, limits)?.seat)
+    }
+
     fn limits(&self, spec: &Spec, settings: &Settings, level: Confine) -> Result<Limits> {
         let enforces =
             |limit| self.scopes.enforces(limit) || (limit == Limit::Tasks && self.counts_tasks_by_user(level));
         limits::resolve(&spec.limits, &settings.limits, host_memory(), enforces)
     }
 
-    fn record_wait(&self, live: &Live, unattended: bool, rules: &Admission) -> Result<()> {
+    fn record_wait(self: &Rc<Self>, live: &Live, unattended: bool, rules: &Admission) -> Result<()> {
         self.gate.check_bounds(live.id.owner, rules)?;
         if let Some(pending) = unattended.then(|| self.gate.take_pending(&live.id.generation)).flatten() {
             pending.store(&self.places, &live.id.generation)?;
         }
         self.seats.save(live)?;
+        self.record(Event::new("queued", Some(&live.id), format!("{} is queued", live.id.handle())));
         self.gate.watch();
         self.time_out_waiters();
         Ok(())
@@ -247,6 +255,14 @@ impl Authority {
             error: None,
             command: request.spec.command.clone(),
             confine: level,
+            profile: request.spec.profile.clone(),
+            branch: request.spec.branch.clone(),
+            network: if request.spec.allow.is_empty() {
+                word(request.spec.net.unwrap_or(Net::Host))
+            } else {
+                "proxy".to_owned()
+            },
+            ssh_agent: request.spec.ssh_agent.is_some(),
             terminal: request.spec.terminal.is_some(),
             environment: request.environment.iter().map(|variable| variable.name.clone()).collect(),
             key: request.key.clone(),

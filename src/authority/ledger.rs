@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::schema;
 use crate::model::{Code, Error, Event, Generation, Name, Result, Seat, Spec};
 
-const MOST_EVENTS: u32 = 50_000;
+const MOST_EVENTS: i64 = 200_000;
 
 /// One life of a seat. Releases only ever add optional fields to it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -160,16 +160,18 @@ impl Ledger {
         )
     }
 
-    pub fn add_event(&self, event: &Event) -> Result<()> {
+    /// Returns its cursor.
+    pub fn add_event(&self, event: &Event) -> Result<i64> {
         let record = serde_json::to_string(event).expect("an event is plain data");
         self.execute(
             "INSERT INTO events (at, owner, record) VALUES (?1, ?2, ?3)",
             params![event.at.as_millisecond(), event.owner_uid, record],
         )?;
-        self.execute(
-            "DELETE FROM events WHERE id <= ?1 - ?2",
-            params![self.connection.last_insert_rowid(), MOST_EVENTS],
-        )
+        let cursor = self.connection.last_insert_rowid();
+        if cursor % 256 == 0 {
+            self.execute("DELETE FROM events WHERE id <= ?1", [cursor - MOST_EVENTS])?;
+        }
+        Ok(cursor)
     }
 
     pub fn events(&self, owner: Option<u32>, since: Timestamp) -> Result<Vec<Event>> {

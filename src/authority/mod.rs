@@ -14,7 +14,7 @@ mod janitor;
 mod launch;
 mod ledger;
 mod limits;
-mod link;
+mod news;
 mod pending;
 mod rebuild;
 mod recover;
@@ -35,7 +35,7 @@ pub use ledger::check as check_ledger;
 pub use uids::foreign_ids;
 
 use crate::config::Places;
-use crate::model::{Event, Mode};
+use crate::model::Mode;
 use crate::scope::Scopes;
 
 pub const NAME: &str = "seat-authority";
@@ -53,28 +53,12 @@ struct Authority {
     seats: seats::Seats,
     gate: gate::Gate,
     slots: slots::Slots,
+    /// Told of each new event.
+    recorded: tokio::sync::Notify,
     searches: tokio::sync::Mutex<()>,
     uids: uids::Uids,
     janitor: janitor::Janitor,
     business: boot::Business,
-}
-
-impl Authority {
-    /// Tells the journal, and records an event for `seat events`.
-    fn announce(&self, kind: &str, owner_uid: Option<u32>, handle: Option<String>, message: &str) {
-        tracing::warn!(event = kind, owner = owner_uid, handle, "{kind}: {message}");
-        let event = Event {
-            cursor: 0,
-            at: jiff::Timestamp::now(),
-            kind: kind.to_owned(),
-            owner_uid,
-            handle,
-            message: message.to_owned(),
-        };
-        // The journal has it even if the ledger's disk is full.
-        let _ = self.seats.ledger.add_event(&event);
-        self.seats.unsynced.notify_one();
-    }
 }
 
 /// Runs something that may block, such as a name service lookup, off the one thread.

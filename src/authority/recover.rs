@@ -8,7 +8,6 @@ use tokio::task::JoinSet;
 
 use super::gate::Waiter;
 use super::ledger::{Queued, Record};
-use super::link::Link;
 use super::pending::Pending;
 use super::seats::Live;
 use super::start::open_process;
@@ -16,7 +15,7 @@ use super::supervise::Keeper;
 use super::{Authority, boot};
 use crate::model::{Code, Confine, Error, Result, State};
 use crate::protocol::keeper::{Event, Request};
-use crate::protocol::socket;
+use crate::protocol::{Link, socket};
 
 /// How long the first request waits for keepers to say how their seats are.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -66,7 +65,7 @@ impl Authority {
     }
 
     /// A launch whose client was waiting is withdrawn. The client sees that, and launches again.
-    fn requeue(&self, record: Record) {
+    fn requeue(self: &Rc<Self>, record: Record) {
         let (queued, live) = (record.queued, self.seats.add(record));
         let Queued { priority, deadline, bytes } =
             queued.unwrap_or(Queued { priority: 0, deadline: live.created_at(), bytes: 0 });

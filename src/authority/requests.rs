@@ -121,7 +121,7 @@ impl Authority {
         }
     }
 
-    pub(super) async fn stop(&self, live: &Live, grace: Option<Span>) -> Seat {
+    pub(super) async fn stop(self: &Rc<Self>, live: &Live, grace: Option<Span>) -> Seat {
         let grace = grace.unwrap_or_else(|| self.settings.last_good().unwrap_or_default().stop.grace);
         if !self
             .withdraw(live, Error::new(Code::Withdrawn, format!("{} was stopped while it waited", live.id.handle())))
@@ -242,8 +242,10 @@ impl Authority {
         let seat = match request {
             Request::Launch(launch) => self.launch_and_report(caller, caller.owner, *launch, line).await?,
             Request::Restart(restart) => {
-                let Record { seat, spec, .. } =
+                let Record { seat, mut spec, .. } =
                     self.find_current(caller, &Exact { name: restart.name, generation: restart.generation })?;
+                spec.command = restart.command.unwrap_or(spec.command);
+                spec.ssh_agent = spec.ssh_agent.map(|old| restart.ssh_agent.unwrap_or(old));
                 let (name, replace) = (Some(seat.name), Some(seat.generation));
                 let launch = Launch {
                     spec,
@@ -312,6 +314,7 @@ impl Authority {
                 return self.holders(caller, asked.paths, asked.processes).await.map(Answer::Holders);
             }
             Request::Health(_) => return self.health(caller).map(Answer::Health),
+            Request::Preview(launch) => self.preview(caller, &launch).await?,
             Request::Trial(_) => self.trial(caller).await?,
             Request::Clear(clear) => return self.clear_residue(caller.owner, &clear.name).await.map(Answer::Cleared),
         };

@@ -7,11 +7,10 @@ use std::fs;
 use std::time::Duration;
 
 use super::Authority;
-use super::link::Link;
 use super::uids::Uids;
 use crate::model::{Code, Error, Name, Result, SeatId};
 use crate::protocol::keeper::{Event, Request};
-use crate::protocol::socket;
+use crate::protocol::{Link, socket};
 
 const PATIENCE: Duration = Duration::from_secs(15);
 

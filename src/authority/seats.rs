@@ -8,7 +8,8 @@ use tokio::sync::{Notify, watch};
 
 use super::activity::Sample;
 use super::ledger::{Ledger, Record};
-use crate::model::{Context, Generation, Name, OsText, Result, Seat, SeatId, State};
+use super::news::Allowance;
+use crate::model::{Context, Generation, LimitHits, Name, OsText, Result, Seat, SeatId, Spec, State};
 use crate::protocol::keeper::Request;
 
 pub fn random_generation() -> Result<Generation> {
@@ -25,6 +26,9 @@ pub struct Live {
     orders: RefCell<VecDeque<Request>>,
     orders_changed: Notify,
     pub cpu: Cell<Option<Sample>>,
+    pub events: Allowance,
+    pub notifications: Allowance,
+    pub told_hits: RefCell<LimitHits>,
 }
 
 impl Live {
@@ -42,6 +46,11 @@ impl Live {
 
     pub fn holds(&self, exclusive: &OsText) -> bool {
         self.record.borrow().spec.exclusive.as_ref() == Some(exclusive)
+    }
+
+    /// The spec, if its owner wants to be notified.
+    pub fn to_notify(&self) -> Option<Spec> {
+        Some(&self.record.borrow().spec).filter(|spec| spec.notify).cloned()
     }
 
     pub fn created_at(&self) -> jiff::Timestamp {
@@ -105,6 +114,9 @@ impl Seats {
             orders: RefCell::default(),
             orders_changed: Notify::new(),
             cpu: Cell::new(None),
+            events: Allowance::default(),
+            notifications: Allowance::default(),
+            told_hits: RefCell::default(),
         });
         self.live.borrow_mut().insert(live.id.generation.clone(), live.clone());
         live

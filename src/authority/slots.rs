@@ -17,7 +17,7 @@ use super::requests::Answer;
 use super::server::{Line, PROGRESS_EVERY};
 use super::{Authority, boot};
 use crate::admission::{Queue, Ticket};
-use crate::model::{Code, Error, Patience, QueueEntry, Result, Waiting};
+use crate::model::{Code, Error, Event, Patience, QueueEntry, Result, Waiting};
 use crate::protocol::api::Slot;
 use crate::scope::Birth;
 use crate::sys::Watched;
@@ -170,7 +170,11 @@ impl Authority {
             let left = crate::model::Span::between(Timestamp::now(), waiting.deadline).0;
             if left.is_zero() {
                 let message = format!("no slot came free within {wait}: {}", waiting.reason);
-                self.announce("admission-timeout", Some(owner), handle, &message);
+                self.announce(Event {
+                    owner_uid: Some(owner),
+                    handle,
+                    ..Event::new("admission-timeout", None, &message)
+                });
                 break Error::new(Code::AdmissionTimeout, message).hint("see `seatctl queue`, or give a longer --wait");
             }
             if let Err(full) = settings.admission.check_queue(count - 1)

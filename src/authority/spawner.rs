@@ -7,10 +7,10 @@ use std::process::{Child, Command, Stdio};
 
 use tokio::sync::Mutex;
 
-use super::link::Link;
 use super::seats::random_generation;
 use crate::keeper::{self, Spawn};
-use crate::model::{Confine, Context, Result};
+use crate::model::{Context, Result};
+use crate::protocol::Link;
 use crate::scope::Scopes;
 
 struct Running {
@@ -46,8 +46,8 @@ async fn start(scopes: &Scopes) -> Result<Running> {
 }
 
 impl Spawner {
-    /// Has a worker forked, and returns the link to it.
-    pub async fn spawn(&self, level: Confine, scopes: &Scopes) -> Result<Link> {
+    /// Has a process forked, and returns the link to it.
+    pub async fn spawn(&self, wanted: Spawn, scopes: &Scopes) -> Result<Link> {
         let mut slot = self.0.lock().await;
         slot.take_if(|running| !matches!(running.process.try_wait(), Ok(None)));
         let running = match &mut *slot {
@@ -55,7 +55,7 @@ impl Spawner {
             none => none.insert(start(scopes).await?),
         };
         let (near, far) = UnixStream::pair().context("cannot make a socket")?;
-        running.requests.put_with(&Spawn { level }, [far.into()]);
+        running.requests.put_with(&wanted, [far.into()]);
         running.requests.sent().await.context("the spawner died")?;
         Link::new(near).context("cannot watch a socket")
     }

@@ -10,14 +10,14 @@ use rustix::process::{Pid, PidfdFlags};
 
 use super::Authority;
 use super::ledger::Record;
-use super::link::Link;
 use super::pending::Pending;
 use super::seats::Live;
 use super::supervise::Keeper;
 use crate::config::Settings;
 use crate::confine::{Credentials, Identity};
-use crate::keeper::{Order, Plan, Report};
+use crate::keeper::{Order, Plan, Report, Spawn};
 use crate::model::{Code, Confine, Context, Error, Mode, Outcome, Receipt, Result, Seat, State, printable};
+use crate::protocol::Link;
 use crate::scope;
 
 const MOST_NOTES: usize = 8;
@@ -94,7 +94,7 @@ impl Authority {
 
     /// Leaves the keeper in `slot` as soon as there is one, so that a failure can be cleaned up.
     async fn start(
-        &self,
+        self: &Rc<Self>,
         live: &Live,
         Pending { owner, environment, await_client }: Pending,
         settings: &Settings,
@@ -111,7 +111,7 @@ impl Authority {
         };
         live.change(|record| record.uid = Some(seat.uid));
 
-        let mut link = self.spawner.spawn(level, &self.scopes).await?;
+        let mut link = self.spawner.spawn(Spawn::Worker(level), &self.scopes).await?;
         let Report::Forked { keeper: keeper_pid, init } = report(&mut link).await? else { return Err(out_of_turn()) };
         let keeper = slot.insert(Keeper { link, process: open_process(keeper_pid) });
         live.change(|record| record.keeper_pid = Some(keeper_pid));

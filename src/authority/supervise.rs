@@ -13,12 +13,13 @@ use tokio::io::Interest;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::Authority;
-use super::link::Link;
+use super::news::{bounded, ending};
 use super::seats::Live;
 use super::uids::Uids;
 use crate::keeper::read_receipt;
-use crate::model::{Confine, Outcome, Receipt, Span, State, printable, word};
-use crate::protocol::keeper::{Event, Request, Status};
+use crate::model::{self, Confine, Outcome, Receipt, Span, State};
+use crate::protocol::Link;
+use crate::protocol::keeper::{Denial, Event, Request, Status};
 use crate::sys::Watched;
 
 /// How long after the grace a keeper gets to finish a stop before it is killed.
@@ -53,16 +54,14 @@ impl Keeper {
 }
 
 impl Authority {
-    pub(super) fn note_status(&self, live: &Live, status: Status) {
+    pub(super) fn note_status(self: &Rc<Self>, live: &Live, status: Status) {
         if !matches!(status.state, State::Running | State::Paused | State::Stopping) {
             return;
         }
-        let mut is_news = false;
-        live.change(|seat| {
-            is_news = seat.pid.is_none();
-            status.apply_to(seat);
-        });
-        if is_news {
+        let before = live.seat();
+        live.change(|seat| status.apply_to(seat));
+        self.tell_of_change(live, &before, &live.seat());
+        if before.pid.is_none() {
             tracing::info!(handle = live.id.handle(), owner = live.id.owner, "started {}", live.id.handle());
             // The keeper knows this too, and tells the next authority.
             let _ = self.seats.save(live);
@@ -72,11 +71,17 @@ impl Authority {
 
     pub(super) async fn supervise(self: &Rc<Self>, live: &Live, mut keeper: Keeper) {
         let mut give_up: Option<Instant> = None;
+        let mut limits = std::pin::pin!(self.watch_limits(live));
         let told = loop {
             tokio::select! {
+                () = &mut limits => {}
                 event = keeper.link.receive() => match event {
                     Ok(Event::Hello { status, .. } | Event::Status(status)) => self.note_status(live, status),
                     Ok(Event::Ended(receipt)) => break Some(*receipt),
+                    Ok(Event::Denied(Denial { message, hint })) => {
+                        let event = model::Event::new("network-denied", Some(&live.id), bounded(&message));
+                        self.pass_on(live, model::Event { hint: Some(bounded(&hint)), ..event });
+                    }
                     Ok(_) => {}
                     Err(_) => break None,
                 },
@@ -136,21 +141,17 @@ impl Authority {
         live.change(|seat| seat.apply(receipt));
         self.free_place(live.id.owner);
         let ended = live.seat();
-        let how = match (&ended.exit, &ended.error) {
-            (Some(exit), _) => format!("status {}, {}", exit.status(), word(exit.reason)),
-            (_, error) => format!("{:.500}", printable(error.as_ref().map_or("", |error| &error.message))),
-        };
-        let hits = &ended.usage.limit_hits;
+        let (hits, event) = (&ended.usage.limit_hits, ending(&ended));
         tracing::info!(
             handle = ended.handle,
             owner = ended.owner_uid,
             memory_limit_hits = hits.memory,
             task_limit_hits = hits.tasks,
-            "{} {}: {how}",
-            ended.handle,
-            word(ended.state),
+            "{}",
+            event.message,
         );
-
+        self.tell_of_limits(live, hits);
+        self.notify(live, self.record(event));
         let record = async {
             // Until the ledger has room, memory answers and the receipt on disk is the record.
             while self.seats.live(&live.id.generation).is_some()

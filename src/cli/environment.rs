@@ -2,8 +2,12 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 
+use super::session::Session;
+use crate::config::{Profile, Settings};
 use crate::model::{Code, Error, OsText, Result, Variable};
 
 /// Variables that say how to behave and where tools are, and that hold no secret.
@@ -75,17 +79,44 @@ fn parse(text: &OsStr) -> Option<Variable> {
 }
 
 impl Options {
-    /// The allowed variables, then those in the owner's settings, then those given. Later ones win.
-    pub fn collect(&self, from_settings: &[String], for_another: bool) -> Result<Vec<Variable>> {
+    /// The allowed variables, then the profile's, those in the owner's settings, and those given. Later ones win.
+    pub fn collect(&self, session: &Session, settings: &Settings, profile: &Profile) -> Result<Vec<Variable>> {
         // sudo has replaced the shell with root's.
-        let allowed = ALLOWED.iter().filter(|name| !(for_another && **name == "SHELL"));
+        let allowed = ALLOWED.iter().filter(|name| !(session.for_another && **name == "SHELL"));
         let mut environment: Vec<_> = allowed.filter_map(|name| inherited(name.as_ref())).collect();
-        environment.extend(from_settings.iter().filter_map(|text| parse(text.as_ref())));
+        let fits = |name: &OsStr, pattern: &String| {
+            pattern
+                .strip_suffix('*')
+                .map_or(name == &pattern[..], |start| name.as_bytes().starts_with(start.as_bytes()))
+        };
+        let passed = env::vars_os().filter(|(name, _)| profile.pass.iter().any(|pattern| fits(name, pattern)));
+        environment.extend(passed.map(|(name, value)| Variable::new(name, value)));
+        for (name, value) in &profile.set {
+            let in_home = value.strip_prefix("~/").and_then(|rest| Some(session.home()?.join(rest)));
+            environment.push(Variable::new(name, in_home.unwrap_or_else(|| value.into())));
+        }
+        environment.extend(settings.launch.env.iter().filter_map(|text| parse(text.as_ref())));
         environment.extend(self.given()?);
         Ok(environment)
     }
 
+    /// Blanks the values out of this process's command line, which any user can read with `ps`.
+    fn hide_values(&self) -> Option<()> {
+        let valued = self.env.iter().map(|text| text.as_bytes());
+        let valued: Vec<_> = valued.filter_map(|text| Some((text, memchr::memchr(b'=', text)? + 1))).collect();
+        valued.first()?;
+        let (mut line, stat) =
+            (std::fs::read("/proc/self/cmdline").ok()?, procfs::process::Process::myself().ok()?.stat().ok()?);
+        for (text, name_length) in valued {
+            for start in memchr::memmem::find_iter(&line.clone(), text) {
+                line[start + name_length..start + text.len()].fill(b'*');
+            }
+        }
+        File::options().write(true).open("/proc/self/mem").ok()?.write_all_at(&line, stat.arg_start?).ok()
+    }
+
     pub fn given(&self) -> Result<Vec<Variable>> {
+        self.hide_values();
         let unset = |text| {
             Error::new(Code::Usage, format!("--env {0}: {0} is not set", OsText::from(text)))
                 .hint("export it, or write NAME=VALUE")

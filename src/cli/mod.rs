@@ -24,6 +24,7 @@ mod session;
 mod slot;
 mod status;
 mod stop;
+mod tunnel;
 mod wait;
 mod worktree;
 mod wrap;
@@ -36,7 +37,7 @@ use clap::{Parser, Subcommand};
 
 use self::session::{Acting, Global, Session};
 use crate::model::{Code, Error, Result};
-use crate::{authority, keeper};
+use crate::{authority, gateway, keeper};
 
 /// Runs coding agents, and any other program, each confined under a UID of its own
 #[derive(Parser)]
@@ -51,7 +52,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Start a program in a new seat, and attach to it
-    Launch(launch::Args),
+    Launch(Box<launch::Args>),
     /// Connect this terminal to a seat
     Attach(attach::Args),
     /// Show living seats
@@ -75,7 +76,7 @@ enum Command {
     Pause(Acting),
     /// Let a paused seat go on
     Resume(Acting),
-    /// Stop a seat if it lives, and run its command again, detached, as a new generation
+    /// Stop a seat if it lives, and run it again, detached, as a new generation; an agent resumes its conversation
     Restart(restart::Args),
     /// Delete an ended seat's home, logs and records
     Rm(rm::Args),
@@ -88,12 +89,14 @@ enum Command {
     Lock(lock::Args),
     /// Show what has happened at admission: timeouts, drains and rotated locks
     Events(events::Args),
+    #[command(hide = true)]
+    Tunnel(tunnel::Args),
 }
 
 fn run(Cli { command, global }: Cli) -> Result<u8> {
     let session = || Session::new(global.clone());
     match command {
-        Command::Launch(args) => launch::run(&mut session()?, args),
+        Command::Launch(args) => launch::run(&mut session()?, *args),
         Command::Attach(args) => attach::run(&mut session()?, &args),
         Command::List(args) => list::run(&mut session()?, &args),
         Command::Status(args) => status::run(&mut session()?, args),
@@ -109,6 +112,7 @@ fn run(Cli { command, global }: Cli) -> Result<u8> {
         Command::Rm(args) => rm::run(&mut session()?, &args),
         Command::Worktree(command) => worktree::run(&mut session()?, command),
         Command::Slot(args) => slot::run(global, args),
+        Command::Tunnel(args) => tunnel::run(args),
         Command::Lock(args) => lock::run(args),
         Command::Events(args) => events::run(&mut session()?, &args),
     }
@@ -141,6 +145,7 @@ pub fn main() -> ExitCode {
             finish(authority::run(&options), options.daemon)
         }
         Some(keeper::spawner::NAME) => finish(keeper::spawner::run(), false),
+        Some(gateway::NAME) => finish(gateway::run(), false),
         Some("seatctl") => parse_and_run(|cli: &ctl::Cli| cli.global.json, ctl::run),
         _ => parse_and_run(|cli: &Cli| cli.global.json, run),
     })

@@ -36,6 +36,12 @@ pub fn table(heading: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Resul
     text(&rows.iter().map(line).collect::<String>())
 }
 
+/// A line for each field that has a value.
+pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Result<()> {
+    let line = |(name, value): (&str, Option<String>)| Some(format!("{name:>11}: {}\n", printable(&value?)));
+    text(&fields.into_iter().filter_map(line).collect::<String>())
+}
+
 /// JSON may leave DEL and the C1 controls bare, and terminals act on those.
 pub fn json(value: &impl Serialize) -> Result<()> {
     let text = serde_json::to_string(value).context("cannot write JSON")?;

@@ -2,15 +2,17 @@
 
 use std::env;
 use std::io::{IsTerminal, stderr, stdin, stdout};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use clap_complete::ArgValueCompleter;
 use jiff::Timestamp;
+use nix::unistd::{Uid, User};
 
 use super::progress::Progress;
 use super::{discover, output};
-use crate::config::{Settings, owner_settings_file};
-use crate::model::{Code, Error, Generation, Result, Seat, Span, State, Target};
+use crate::config::{Profile, Settings, owner_settings_file};
+use crate::model::{Code, Error, Generation, OsText, Result, Seat, Span, State, Target};
 use crate::protocol::Client;
 use crate::protocol::api::{Exact, Lookup, OneSeat, Request};
 use crate::protocol::varlink::Reply;
@@ -114,10 +116,29 @@ impl Session {
         })
     }
 
+    /// Root reads no file of another owner's.
+    pub fn settings_file(&self) -> Option<PathBuf> {
+        owner_settings_file().filter(|_| !self.for_another)
+    }
+
     pub fn settings(&self) -> Result<Settings> {
-        owner_settings_file()
-            .filter(|_| !self.for_another)
-            .map_or_else(|| Ok(Settings::default()), |file| Settings::load(&file))
+        self.settings_file().map_or_else(|| Ok(Settings::default()), |file| Settings::load(&file))
+    }
+
+    pub fn profile(&self, asked: Option<&str>, program: Option<&OsText>) -> Result<Profile> {
+        Profile::find(asked, program, self.settings_file().map(|file| file.with_file_name("profiles")).as_deref())
+    }
+
+    /// The owner's home.
+    pub fn home(&self) -> Option<PathBuf> {
+        let named = |owner: &str| {
+            owner.parse().map_or_else(|_| User::from_name(owner), |uid| User::from_uid(Uid::from_raw(uid)))
+        };
+        let home = match self.client.owner().filter(|_| self.for_another) {
+            Some(owner) => named(owner).ok().flatten().map(|user| user.dir),
+            None => env::home_dir(),
+        };
+        home.filter(|home| home.is_absolute())
     }
 
     /// Settles which generation a command acts on. A script must say, so that it cannot hit a

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 
 use super::output;
 use super::session::{Reading, Session};
-use crate::model::{Bytes, Limit, Result, Seat, Span, printable, word};
+use crate::model::{Bytes, Limit, Result, Seat, Span, word};
 use crate::protocol::api::Request;
 
 #[derive(clap::Args)]
@@ -34,7 +34,7 @@ fn against_limit(
     (!parts.is_empty()).then(|| parts.join(", "))
 }
 
-fn describe(seat: &Seat) -> String {
+fn describe(seat: &Seat) -> Result<()> {
     fn text(value: Option<impl ToString>) -> Option<String> {
         value.map(|value| value.to_string())
     }
@@ -66,6 +66,9 @@ fn describe(seat: &Seat) -> String {
         ("pid", text(seat.pid)),
         ("cgroup", seat.cgroup.clone()),
         ("workspace", text(seat.workspace.as_ref())),
+        ("branch", seat.branch.clone()),
+        ("profile", seat.profile.clone()),
+        ("network", Some(seat.network.clone() + if seat.ssh_agent { ", with your ssh-agent" } else { "" })),
         ("home", text(seat.home.as_ref())),
         ("started", seat.started_at.map(moment)),
         ("ended", seat.ended_at.map(moment)),
@@ -99,11 +102,10 @@ fn describe(seat: &Seat) -> String {
         ),
     ];
     fields.extend(seat.notes.iter().cloned().chain(output::warnings(seat)).map(|note| ("note", Some(note))));
-    let lines = fields.into_iter().filter_map(|(name, value)| Some(format!("\n{name:>11}: {}", printable(&value?))));
-    seat.handle.clone() + &lines.collect::<String>()
+    output::line(&seat.handle).and_then(|()| output::fields(fields))
 }
 
 pub fn run(session: &mut Session, args: Args) -> Result<u8> {
     let seat = session.client.seat(&Request::Status(args.seat.lookup()?))?;
-    session.report(&seat, describe(&seat))
+    if session.json { output::json(&seat) } else { describe(&seat) }.map(|()| 0)
 }

@@ -4,10 +4,12 @@
 mod admission;
 pub mod edit;
 mod places;
+mod profile;
 mod repository;
 mod settings;
 
 pub use admission::{Admission, host_memory};
 pub use places::{Places, owner_settings_file, worktrees_folder};
+pub use profile::Profile;
 pub use repository::RepositorySettings;
 pub use settings::{Access, Settings, UidRange};

@@ -129,6 +129,11 @@ impl Places {
         self.homes().join(format!("{owner}-{name}"))
     }
 
+    /// Holds the folders that are common to an owner's seats.
+    pub fn shared(&self, owner: u32) -> PathBuf {
+        self.homes().join(format!("{owner}.shared"))
+    }
+
     pub fn logs(&self) -> PathBuf {
         self.state().join("logs")
     }

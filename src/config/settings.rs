@@ -7,7 +7,9 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::admission::{Admission, Slots};
-use crate::model::{Bytes, Code, Context, ControlKey, Error, LONGEST_WAIT, LimitRequest, Name, Result, Span};
+use crate::model::{
+    Bytes, Code, Context, ControlKey, Destination, Error, LONGEST_WAIT, LimitRequest, Name, Net, Notice, Result, Span,
+};
 
 const LARGEST_FILE: u64 = 1 << 20;
 
@@ -24,6 +26,7 @@ pub struct Settings {
     pub history: History,
     pub launch: Launch,
     pub attach: Attach,
+    pub notify: Notify,
 }
 
 /// Who, besides root, may use an installed authority.
@@ -105,6 +108,22 @@ impl Default for History {
 pub struct Launch {
     pub env: Vec<String>,
     pub mounts: Vec<String>,
+    pub net: Option<Net>,
+    pub allow: Vec<Destination>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Notify {
+    /// For `sh -c`.
+    pub command: Option<String>,
+    pub on: Vec<Notice>,
+}
+
+impl Default for Notify {
+    fn default() -> Self {
+        Self { command: None, on: vec![Notice::Blocked, Notice::Done, Notice::Failed, Notice::Limit] }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 
 use nix::sched::CloneFlags;
 use rustix::fs::{Mode, OFlags};
-use rustix::process::WaitOptions;
+use rustix::process::{Pid, WaitOptions};
 
 use super::Credentials;
 use crate::sys::{self, Forked};
@@ -32,6 +32,14 @@ fn swap_map(owner: u32, seat: u32, known: &str) -> String {
     map
 }
 
+fn open(proc: BorrowedFd<'_>, process: Pid, file: &str, access: OFlags) -> io::Result<OwnedFd> {
+    Ok(rustix::fs::openat(proc, format!("{}/{file}", process.as_raw_pid()), access | OFlags::CLOEXEC, Mode::empty())?)
+}
+
+pub fn write_map(proc: BorrowedFd<'_>, process: Pid, file: &str, map: &str) -> io::Result<()> {
+    File::from(open(proc, process, file, OFlags::WRONLY)?).write_all(map.as_bytes())
+}
+
 /// The namespace that makes the owner's files the seat's. `proc` is this PID namespace's `/proc`.
 pub fn owner_to_seat(proc: BorrowedFd<'_>, owner: &Credentials, seat: &Credentials) -> io::Result<OwnedFd> {
     let (mut hold, release) = io::pipe()?;
@@ -40,16 +48,13 @@ pub fn owner_to_seat(proc: BorrowedFd<'_>, owner: &Credentials, seat: &Credentia
         let _ = hold.read(&mut [0]);
         sys::exit_now(0);
     };
-    let open = |file: &str, access| {
-        rustix::fs::openat(proc, format!("{}/{file}", helper.as_raw_pid()), access | OFlags::CLOEXEC, Mode::empty())
-    };
     let map = |file: &str, owner, seat| {
         let known = fs::read_to_string(format!("/proc/self/{file}"))?;
-        File::from(open(file, OFlags::WRONLY)?).write_all(swap_map(owner, seat, &known).as_bytes())
+        write_map(proc, helper, file, &swap_map(owner, seat, &known))
     };
     let namespace = map("uid_map", owner.uid, seat.uid)
         .and_then(|()| map("gid_map", owner.gid, seat.gid))
-        .and_then(|()| Ok(open("ns/user", OFlags::RDONLY)?));
+        .and_then(|()| open(proc, helper, "ns/user", OFlags::RDONLY));
     drop(release);
     rustix::process::waitpid(Some(helper), WaitOptions::empty())?;
     namespace

@@ -1,7 +1,9 @@
 //! Who a process is, and becoming someone else for good.
 
+use std::ffi::CString;
+
 use caps::CapSet;
-use nix::unistd::{self, Gid, Uid};
+use nix::unistd::{self, Gid, Uid, User};
 use rustix::process::{DumpableBehavior, Resource, Rlimit};
 use rustix::thread::CapabilitySet;
 use serde::{Deserialize, Serialize};
@@ -36,6 +38,29 @@ pub struct Identity {
     pub task_limit: Option<u32>,
 }
 
+impl Account {
+    /// With `own`, those rights; otherwise the ones that a login would have. It may block.
+    pub fn of(uid: u32, own: Option<Credentials>) -> Result<Self> {
+        let user = User::from_uid(Uid::from_raw(uid)).ok().flatten();
+        let credentials = match (own, &user) {
+            (Some(own), _) => own,
+            (None, Some(user)) => {
+                let name = CString::new(user.name.clone()).unwrap_or_default();
+                let groups = unistd::getgrouplist(&name, user.gid).context("cannot list the owner's groups")?;
+                Credentials { uid, gid: user.gid.as_raw(), groups: groups.iter().map(|gid| gid.as_raw()).collect() }
+            }
+            (None, None) => return Err(Error::new(Code::Usage, format!("there is no user with UID {uid}"))),
+        };
+        Ok(match user {
+            Some(user) => {
+                let shell = if user.shell.as_os_str().is_empty() { "/bin/sh".into() } else { user.shell };
+                Self { credentials, name: user.name, home: user.dir.into(), shell: shell.into() }
+            }
+            None => Self { credentials, name: uid.to_string(), home: "/".into(), shell: "/bin/sh".into() },
+        })
+    }
+}
+
 impl Credentials {
     fn set_groups(&self) -> nix::Result<()> {
         unistd::setgroups(&self.groups.iter().copied().map(Gid::from_raw).collect::<Vec<_>>())
@@ -63,7 +88,7 @@ impl Credentials {
         if in_force { Ok(()) } else { Err(Error::new(Code::System, format!("cannot use UID {} for files", self.uid))) }
     }
 
-    fn switch(&self) -> Result<()> {
+    pub(super) fn switch(&self) -> Result<()> {
         let (uid, gid) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
         self.set_groups()
             .and_then(|()| unistd::setresgid(gid, gid, gid))

@@ -6,6 +6,7 @@
 
 mod id_map;
 mod identity;
+mod layer;
 mod root;
 mod syscalls;
 pub mod view;
@@ -13,7 +14,7 @@ pub mod view;
 use nix::sched::CloneFlags;
 
 pub use identity::{Account, Credentials, Identity};
-use view::Entry;
+use view::View;
 
 use crate::model::{Code, Confine, Context, Error, Result};
 
@@ -36,7 +37,7 @@ pub fn unavailable(error: Error) -> Error {
 }
 
 /// Confines the calling process, which is a seat's init, for good.
-pub fn enter(identity: &Identity, entries: &[Entry]) -> Result<()> {
+pub fn enter(identity: &Identity, view: &View) -> Result<()> {
     if identity.level != Confine::None {
         if !identity.privileged {
             id_map::map_own_ids(&identity.seat).context("cannot use a user namespace").map_err(unavailable)?;
@@ -44,11 +45,17 @@ pub fn enter(identity: &Identity, entries: &[Entry]) -> Result<()> {
         nix::sched::unshare(CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWIPC)
             .context("cannot make mount and IPC namespaces")
             .map_err(unavailable)?;
-        root::build_and_enter(identity, entries)?;
+        if view.is_isolated {
+            let made = nix::sched::unshare(CloneFlags::CLONE_NEWNET).map_err(Into::into);
+            made.and_then(|()| crate::sys::raise_loopback())
+                .context("cannot make a network namespace")
+                .map_err(unavailable)?;
+        }
+        root::build_and_enter(identity, &view.entries)?;
     }
     identity.assume()?;
     if identity.level != Confine::None {
         syscalls::restrict(identity.owner.uid == 0)?;
     }
-    Ok(())
+    view.seeds.iter().try_for_each(view::Seed::plant)
 }

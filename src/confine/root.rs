@@ -15,6 +15,7 @@ use rustix::mount::{
     self, FsMountFlags, FsOpenFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags,
 };
 
+use super::layer::Mounter;
 use super::view::{Access, Entry, Kind};
 use super::{Identity, id_map, unavailable};
 use crate::model::{Code, Confine, Context, Error, OsText, Result};
@@ -133,7 +134,7 @@ impl Root {
         let cannot = || format!("cannot put {} in the seat", entry.target);
         let tree = match (&entry.kind, source) {
             (Kind::Bind { source: path, access }, Some(source)) => Ok(self.bind(source, path, *access)?),
-            (Kind::Bind { .. }, None) => return Ok(()),
+            (Kind::Bind { .. }, None) | (Kind::Layer { .. }, _) => return Ok(()),
             (Kind::Link { to }, _) => return self.link(target, to).with_context(cannot),
             (Kind::Scratch { bytes }, _) => {
                 new_filesystem("tmpfs", &[("mode", "1777"), ("size", &bytes.to_string())], INERT)
@@ -149,7 +150,7 @@ impl Root {
         tree.and_then(|tree| self.attach(&tree, target)).with_context(cannot)
     }
 
-    fn enter(self) -> io::Result<()> {
+    fn enter(&self) -> io::Result<()> {
         sys::set_mount_attributes(self.top.as_fd(), &Attributes { set: READ_ONLY, id_map: None, recursive: false })?;
         rustix::process::fchdir(&self.top)?;
         rustix::process::pivot_root(".", ".")?;
@@ -191,6 +192,10 @@ pub fn build_and_enter(identity: &Identity, entries: &[Entry]) -> Result<()> {
             )
         })?;
 
+    let has_layers = entries.iter().any(|entry| matches!(entry.kind, Kind::Layer { .. }));
+    let mounter = (has_layers && identity.privileged).then(|| Mounter::helper(proc.as_fd(), &identity.seat));
+    let mut mounter = mounter.unwrap_or(Ok(Mounter::Own)).context("cannot start a process to mount layers")?;
+
     let sources = if identity.privileged {
         let sources = identity.owner.borrow(|| open_sources(entries))?;
         identity.seat.use_for_files()?;
@@ -212,5 +217,13 @@ pub fn build_and_enter(identity: &Identity, entries: &[Entry]) -> Result<()> {
             _ => {}
         }
     }
-    root.enter().context("cannot enter the seat's root").map_err(unavailable)
+    root.enter().context("cannot enter the seat's root").map_err(unavailable)?;
+
+    for entry in entries {
+        // Where a layer cannot be had, the seat starts with that folder empty.
+        if let Kind::Layer { lower, upper } = &entry.kind {
+            let _ = mounter.mount(lower, upper).and_then(|tree| root.attach(&tree, entry.target.as_path()));
+        }
+    }
+    Ok(())
 }

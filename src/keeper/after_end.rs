@@ -32,7 +32,7 @@ impl AfterEnd {
     /// Returns the lines that it printed.
     pub fn run(mut self) -> Vec<String> {
         let mut run = || {
-            let mut said = std::fs::File::from(rustix::fs::memfd_create("said", rustix::fs::MemfdFlags::CLOEXEC)?);
+            let mut said = crate::durable::in_memory(b"")?;
             let umask = rustix::process::umask(0o022.into());
             let child = self.0.stdout(said.try_clone()?).stderr(said.try_clone()?).spawn();
             rustix::process::umask(umask);

@@ -7,9 +7,11 @@
 mod after_end;
 mod client;
 mod display;
+mod gateway;
 mod init;
 mod input;
 mod log;
+mod notifier;
 mod plan;
 mod program;
 mod receipt;
@@ -20,5 +22,6 @@ mod start;
 mod streams;
 mod worker;
 
+pub use notifier::Notification;
 pub use plan::{Order, Plan, Report, Spawn, USERDB};
 pub use receipt::read as read_receipt;

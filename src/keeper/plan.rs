@@ -12,10 +12,11 @@ use crate::protocol::keeper::Status;
 /// Where systemd's name service finds users that are not in /etc/passwd.
 pub const USERDB: &str = "/run/userdb";
 
-/// Asks the spawner for a worker. The worker's end of its link to the authority comes with it.
+/// Asks the spawner for a process, whose end of its link to the authority comes with this.
 #[derive(Serialize, Deserialize)]
-pub struct Spawn {
-    pub level: Confine,
+pub enum Spawn {
+    Worker(Confine),
+    Notifier,
 }
 
 #[derive(Serialize, Deserialize)]

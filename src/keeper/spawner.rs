@@ -39,12 +39,15 @@ fn serve() -> io::Result<Infallible> {
     // Keepers must not inherit the authority's shelter from the OOM killer. Lowering may be refused.
     let _ = std::fs::write("/proc/self/oom_score_adj", "0");
     loop {
-        let Spawn { level } = requests.await_message(None)?;
+        let wanted = requests.await_message(None)?;
         let mut link = Wire::accepting_descriptors(UnixStream::from(requests.take_descriptor()?));
         match sys::fork(CloneFlags::empty()).context("cannot start a keeper") {
             Ok(Forked::Child) => {
                 drop(requests);
-                worker::run(link, level);
+                match wanted {
+                    Spawn::Worker(level) => worker::run(link, level),
+                    Spawn::Notifier => super::notifier::run(link),
+                }
                 sys::exit_now(0);
             }
             Ok(Forked::Parent(_)) => {}

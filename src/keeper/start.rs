@@ -10,7 +10,8 @@ use rustix::fs::Mode;
 use rustix::process::WaitOptions;
 
 use super::after_end::AfterEnd;
-use super::init::{FromInit, Setup, ToInit};
+use super::gateway::Gateway;
+use super::init::{Doors, FromInit, Setup, ToInit};
 use super::log::Log;
 use super::program::Program;
 use super::receipt::ReceiptFile;
@@ -18,7 +19,6 @@ use super::serve::Keeper;
 use super::streams::Streams;
 use super::worker::Prepared;
 use super::{Order, Plan, Report};
-use crate::config::host_memory;
 use crate::confine::view::{self, Facts, Guard};
 use crate::model::{Code, Context, Error, OsText, Outcome, Receipt, Result, Size, Spec};
 use crate::protocol::keeper::Request;
@@ -34,6 +34,7 @@ pub struct Started {
     pub size: Option<Size>,
     pub log: Log,
     pub guard: Option<Guard>,
+    pub gateway: Option<Gateway>,
     pub after_end: Option<AfterEnd>,
     /// Clients that came before the program started, with what each asked. The launcher is last.
     pub early: Vec<(Wire, Request)>,
@@ -77,13 +78,19 @@ fn start(
         spec: &plan.spec,
         environment: &plan.environment,
         places: &plan.places,
-        // All three together must leave init room to report the end, since files are not freed by a kill.
-        scratch_bytes: plan.limits.memory_bytes.unwrap_or(host_memory() / 2) / 4,
+        limits: &plan.limits,
+        is_dry: false,
     })?;
     rustix::process::umask(before);
     let size = plan.spec.terminal.map(|size| size.usable().unwrap_or(Size::DEFAULT));
-    let setup =
-        Setup { handle: plan.id.handle(), view: planned.view, command: with_setup(&plan.spec), terminal: size, umask };
+    let setup = Setup {
+        handle: plan.id.handle(),
+        view: planned.view,
+        command: with_setup(&plan.spec),
+        terminal: size,
+        umask,
+        doors: Doors::of(&plan.spec),
+    };
     // If init has failed already, its next message says why.
     let _ = init.await_send(&setup);
     link.await_send(&Report::Planned { workspace: planned.workspace.map(Into::into), notes: planned.notes })
@@ -92,6 +99,7 @@ fn start(
     expect(&mut init)?;
     let mut streams =
         Streams::receive(&mut init, plan.spec.terminal.is_some()).context("cannot take the seat's streams")?;
+    let gateway = Gateway::start(plan, &mut init)?;
     let controls = await_go(link)?;
     let early = if plan.await_client { await_launcher(listener)? } else { Vec::new() };
     if early.is_empty() {
@@ -101,7 +109,7 @@ fn start(
     expect(&mut init)?;
     let program =
         Program::new(init, init_pid, controls, plan.grace, plan.limits.timeout).context("cannot watch the program")?;
-    Ok(Started { program, streams, size, log, guard: planned.guard, after_end: AfterEnd::of(plan), early })
+    Ok(Started { program, streams, size, log, guard: planned.guard, gateway, after_end: AfterEnd::of(plan), early })
 }
 
 fn with_setup(spec: &Spec) -> Vec<OsText> {

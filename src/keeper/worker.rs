@@ -81,6 +81,9 @@ fn prepare(link: &mut Wire, mut init: Wire, init_pid: Pid) -> Result<Prepared> {
     if plan.identity.level != Confine::None {
         make_folder(&plan.places.home(plan.id.owner, &plan.id.name))?;
     }
+    if !plan.spec.furnishing.shared.is_empty() {
+        make_folder(&plan.places.shared(plan.id.owner))?;
+    }
     let address = plan.places.keeper_socket(&plan.id);
     let listener = socket::listen(&address)
         .and_then(|listener| give(&address).map(|()| listener))

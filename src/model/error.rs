@@ -37,6 +37,7 @@ pub enum Code {
     LookupFailed,
     Git,
     DiskFull,
+    PortTaken,
     LedgerDamaged,
     Untrusted,
     InstallConflict,

@@ -3,10 +3,13 @@
 
 mod activity;
 mod error;
+mod event;
+mod furnishing;
 mod health;
 mod holders;
 mod key;
 mod name;
+mod network;
 mod os_text;
 mod picture;
 mod quantity;
@@ -18,10 +21,13 @@ mod waiting;
 
 pub use activity::{Activity, Report};
 pub use error::{Code, Context, Error, Result};
+pub use event::{Event, Notice};
+pub use furnishing::{Copied, Furnishing};
 pub use health::{Gauge, Health, Mode, Pressure, Residue};
 pub use holders::{HeldFile, Holders, SeatUse};
 pub use key::ControlKey;
 pub use name::{Generation, Name, SeatId, Target};
+pub use network::{Destination, Net, Published, is_public};
 pub use os_text::OsText;
 pub use picture::{Picture, Position};
 pub use quantity::{Bytes, Memory, Moment, Percent, Span};
@@ -29,7 +35,7 @@ pub use receipt::{Exit, LimitHits, Outcome, Reason, Receipt, Usage};
 pub use seat::{Seat, State};
 pub use spec::{Confine, Limit, LimitRequest, Limits, MountRequest, Size, Spec, Variable};
 pub use text::{printable, word};
-pub use waiting::{Event, LONGEST_WAIT, Patience, QueueEntry, Waiting};
+pub use waiting::{LONGEST_WAIT, Patience, QueueEntry, Waiting};
 
 /// Implements serde's traits, as a string, for a type with `FromStr` and `Display`.
 macro_rules! serde_as_string {

@@ -60,6 +60,14 @@ pub struct Seat {
     pub error: Option<Error>,
     pub command: Vec<OsText>,
     pub confine: Confine,
+    pub profile: Option<String>,
+    /// Of its private checkout.
+    pub branch: Option<String>,
+    /// `host`, `none`, or `proxy` for a seat with a list of hosts.
+    #[serde(default = "host_network")]
+    pub network: String,
+    #[serde(default)]
+    pub ssh_agent: bool,
     pub terminal: bool,
     /// The names of the variables that the owner passed.
     pub environment: Vec<OsText>,
@@ -81,6 +89,10 @@ pub struct Seat {
     pub log: OsText,
     /// The keeper's socket, while there is a keeper.
     pub socket: Option<OsText>,
+}
+
+fn host_network() -> String {
+    "host".to_owned()
 }
 
 impl Seat {

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bytes, Code, Error, Memory, OsText, Percent, Result, Span};
+use super::{Bytes, Code, Destination, Error, Furnishing, Memory, Net, OsText, Percent, Published, Result, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
@@ -161,6 +161,29 @@ pub struct Spec {
     pub after_end: Vec<OsText>,
     /// No two living seats of an owner have the same.
     pub exclusive: Option<OsText>,
+    /// These two only label the seat.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+    #[serde(default, skip_serializing_if = "Furnishing::is_empty")]
+    pub furnishing: Furnishing,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub net: Option<Net>,
+    /// With any, the seat has a network of its own and a proxy to these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allow: Vec<Destination>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub publish: Vec<Published>,
+    /// The socket of the agent to relay to, until an attach brings another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ssh_agent: Option<OsText>,
+    /// The owner's settings file, where it is not `~/.config/seat/config.toml`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settings: Option<OsText>,
+    /// Whether to run the `notify.command` of those settings.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub notify: bool,
     /// A caller's mistake, or what a newer release stored. Such a spec is kept, and never run.
     #[serde(flatten)]
     pub unknown: serde_json::Map<String, serde_json::Value>,
@@ -168,7 +191,39 @@ pub struct Spec {
 
 impl Spec {
     const MOST_MOUNTS: usize = 256;
+    const MOST_HOSTS: usize = 1024;
+    const MOST_PORTS: usize = 64;
     const LONGEST_PATH: usize = 4095;
+
+    pub fn is_isolated(&self) -> bool {
+        self.net == Some(Net::None) || !self.allow.is_empty()
+    }
+
+    /// The published ports that are not on the host's loopback already.
+    pub fn forwarded(&self) -> impl Iterator<Item = Published> {
+        self.publish.iter().copied().filter(|ports| self.is_isolated() || ports.outside != ports.inside)
+    }
+
+    pub fn settings_file(&self, usual_home: &OsText) -> OsText {
+        let home = self.home.as_ref().unwrap_or(usual_home).as_path();
+        self.settings.clone().unwrap_or_else(|| home.join(".config/seat/config.toml").into())
+    }
+
+    fn validate_access(&self) -> Result<(), String> {
+        if self.allow.len() > Self::MOST_HOSTS || self.publish.len() > Self::MOST_PORTS {
+            return Err(format!("a seat has at most {} hosts and {} ports", Self::MOST_HOSTS, Self::MOST_PORTS));
+        }
+        if self.net.is_some() && !self.allow.is_empty() {
+            return Err("a seat with a list of hosts has no other network".to_owned());
+        }
+        if self.confine == Some(Confine::None) && (self.is_isolated() || self.ssh_agent.is_some()) {
+            return Err("`--confine none` has the host's network and agent, and can be given no others".to_owned());
+        }
+        if [&self.profile, &self.branch].iter().any(|label| label.as_ref().is_some_and(|label| label.len() > 255)) {
+            return Err("the name of a profile or a branch has at most 255 bytes".to_owned());
+        }
+        self.furnishing.validate()
+    }
 
     pub fn validate(&self) -> Result<()> {
         let invalid = |message: String| Err(Error::new(Code::Usage, message));
@@ -180,7 +235,7 @@ impl Spec {
             return invalid(format!("a seat has at most {} mounts", Self::MOST_MOUNTS));
         }
         let mounts = self.mounts.iter().map(|mount| &mount.path);
-        for path in mounts.chain([&self.directory]).chain(&self.home) {
+        for path in mounts.chain([&self.directory]).chain(&self.home).chain(&self.ssh_agent).chain(&self.settings) {
             if path.as_bytes().len() > Self::LONGEST_PATH {
                 return invalid(format!("a path has at most {} bytes", Self::LONGEST_PATH));
             }
@@ -188,6 +243,6 @@ impl Spec {
                 return invalid(format!("\"{path}\" is not an absolute path"));
             }
         }
-        self.limits.validate().or_else(invalid)
+        self.limits.validate().and_then(|()| self.validate_access()).or_else(invalid)
     }
 }

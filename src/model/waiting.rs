@@ -1,4 +1,4 @@
-//! Waiting for a seat or a slot, and what the authority records of its doings.
+//! Waiting for a seat or a slot.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -37,15 +37,4 @@ pub struct QueueEntry {
     pub owner_uid: u32,
     pub since: Timestamp,
     pub waiting: Option<Waiting>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Event {
-    pub cursor: i64,
-    pub at: Timestamp,
-    pub kind: String,
-    /// `None` for one about the whole host.
-    pub owner_uid: Option<u32>,
-    pub handle: Option<String>,
-    pub message: String,
 }

@@ -15,6 +15,7 @@ pub const DESCRIPTION: &str = include_str!("io.seat.Authority.varlink");
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     Launch(Box<Launch>),
+    Preview(Box<Launch>),
     Restart(Restart),
     Status(Lookup),
     Identify(Lookup),
@@ -61,6 +62,8 @@ pub struct Restart {
     pub generation: Generation,
     #[serde(default)]
     pub environment: Vec<Variable>,
+    pub command: Option<Vec<OsText>>,
+    pub ssh_agent: Option<OsText>,
     pub wait: Option<Span>,
     #[serde(default)]
     pub priority: i32,

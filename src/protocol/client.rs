@@ -26,6 +26,10 @@ impl Client {
         Self { dial, owner, stream: None }
     }
 
+    pub fn owner(&self) -> Option<&str> {
+        self.owner.as_deref()
+    }
+
     /// Sends `request` and returns its first reply.
     pub fn call<T: DeserializeOwned>(&mut self, request: &Request) -> Result<Reply<T>> {
         let call = varlink::encode(&request.to_call(self.owner.as_deref()));

@@ -56,6 +56,8 @@ pub enum Request {
     },
     Pause,
     Resume,
+    /// Relay to this ssh-agent from now on, if the seat has a relay.
+    Agent(OsText),
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -97,6 +99,8 @@ pub enum Event {
     /// What was sent is on its way to the program, or the job has started.
     Done,
     Refused(Error),
+    /// For the authority.
+    Denied(Denial),
     /// The last thing on every connection.
     Ended(Box<Receipt>),
 }
@@ -113,6 +117,13 @@ pub struct Status {
     /// The last [`Request::Send`], and whether the program has yet to react to it.
     pub sent_at: Option<Timestamp>,
     pub reacting: bool,
+}
+
+/// A connection that the seat's proxy refused.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Denial {
+    pub message: String,
+    pub hint: String,
 }
 
 impl Status {

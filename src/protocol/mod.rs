@@ -4,10 +4,12 @@
 pub mod api;
 mod client;
 pub mod keeper;
+mod link;
 pub mod log;
 pub mod socket;
 pub mod varlink;
 mod wire;
 
 pub use client::Client;
+pub use link::Link;
 pub use wire::{Frame, Stream, Wire, wait_for};

@@ -160,6 +160,12 @@ impl Cgroup {
         field(&self.read("cpu.stat").ok(), "usage_usec").map(Duration::from_micros)
     }
 
+    /// `None` where there is no controller to hit a limit of.
+    pub fn watch_limits(&self) -> Option<LimitWatch> {
+        let open = |file| Watched::new(File::open(self.path.join(file)).ok()?, Interest::PRIORITY).ok();
+        Some(LimitWatch(["memory.events", "pids.events"].map(open))).filter(|watch| watch.0.iter().any(Option::is_some))
+    }
+
     pub(super) async fn kill_and_wait(&self) -> io::Result<()> {
         let emptied = async {
             let events = Watched::new(File::open(self.path.join("cgroup.events"))?, Interest::PRIORITY)?;
@@ -178,6 +184,20 @@ impl Cgroup {
             Some(libc::ENOENT | libc::ENODEV) => Ok(()),
             _ => Err(error),
         })
+    }
+}
+
+pub struct LimitWatch([Option<Watched>; 2]);
+
+impl LimitWatch {
+    pub async fn changed(&self) -> io::Result<()> {
+        let one = async |events: &Option<Watched>| {
+            let Some(events) = events else { return std::future::pending().await };
+            events.ready(Interest::PRIORITY).await?.clear_ready();
+            // Only a read lets the kernel tell of the next change.
+            Ok(rustix::io::pread(events.get_ref(), &mut [0; 256], 0).map(drop)?)
+        };
+        tokio::select! { changed = one(&self.0[0]) => changed, changed = one(&self.0[1]) => changed }
     }
 }
 

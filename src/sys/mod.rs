@@ -3,11 +3,13 @@
 
 mod descriptors;
 mod mount;
+mod network;
 mod process;
 mod watched;
 
 pub use descriptors::{activated_sockets, close_inherited, peer_groups};
 pub use mount::{Attributes, set_mount_attributes};
+pub use network::raise_loopback;
 pub use process::{Forked, exit_now, fork, reap_automatically, release_free_memory, set_title, spawn_as_leader};
 pub use watched::Watched;
 

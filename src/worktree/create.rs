@@ -37,12 +37,14 @@ pub struct Prepared {
     pub top: PathBuf,
     /// Where in it the seat starts.
     pub directory: PathBuf,
+    /// The checkout that the launch was made in.
+    pub source: Option<PathBuf>,
     pub borrowed: Vec<PathBuf>,
     /// A shell script to run inside the seat, before its command.
     pub setup: Option<String>,
     pub notes: Vec<String>,
     /// Keeps the reaper off until the authority knows of the seat.
-    _lock: Lock,
+    _lock: Option<Lock>,
 }
 
 /// An address with no password or token in it.
@@ -56,6 +58,20 @@ fn without_secret(url: &[u8]) -> Vec<u8> {
 }
 
 impl Repository {
+    pub fn check_branch_name(&self, branch: &str) -> Result<()> {
+        let is_valid = !branch.starts_with('-')
+            && branch != "HEAD"
+            && self.git.ask(&["check-ref-format", &format!("refs/heads/{branch}")])?.is_some();
+        is_valid
+            .then_some(())
+            .ok_or_else(|| Error::new(Code::Usage, format!("\"{branch}\" cannot be the name of a branch")))
+    }
+
+    /// Where the branch's private checkout is, or would be.
+    pub fn private_checkout(&self, branch: &str) -> Checkout {
+        Checkout::private(self.store.join("checkouts").join(file_name(branch, branch.as_bytes())))
+    }
+
     /// What a private checkout reads of this repository.
     pub fn borrowed(&self) -> Result<Vec<PathBuf>> {
         let objects = self.common.join("objects");
@@ -203,22 +219,59 @@ fn setup_script(
     Ok((!steps.is_empty()).then(|| format!("cd \"$(git rev-parse --show-toplevel)\"\n{steps}")))
 }
 
+/// What is known of a launch before anything is made.
+struct Site {
+    repository: Repository,
+    source: Option<Checkout>,
+    settings: RepositorySettings,
+    checkout: Checkout,
+    borrowed: Vec<PathBuf>,
+}
+
+impl Site {
+    fn of(wanted: &Wanted<'_>) -> Result<Self> {
+        let repository = Repository::around(wanted.source)?;
+        repository.check_branch_name(wanted.branch)?;
+        let source = repository.checkout_around(wanted.source)?.filter(|source| !source.is_private());
+        let settings =
+            source.as_ref().map(|source| RepositorySettings::load(&source.path)).transpose()?.unwrap_or_default();
+        Ok(Self {
+            checkout: repository.private_checkout(wanted.branch),
+            borrowed: repository.borrowed()?,
+            repository,
+            source,
+            settings,
+        })
+    }
+
+    fn prepared(
+        self,
+        wanted: &Wanted<'_>,
+        advance: Option<&str>,
+        notes: Vec<String>,
+        lock: Option<Lock>,
+    ) -> Result<Prepared> {
+        let setup = setup_script(&self.repository, &self.checkout, &self.settings, advance)?;
+        let (top, source) = (self.checkout.path, self.source.map(|source| source.path));
+        let real = wanted.source.canonicalize().unwrap_or_default();
+        let inside =
+            source.as_ref().and_then(|source| Some(top.join(real.strip_prefix(source).ok()?).components().collect()));
+        let is_there = |inside: &PathBuf| !top.exists() || inside.canonicalize().is_ok_and(|real| real == *inside);
+        let directory = inside.filter(is_there).unwrap_or_else(|| top.clone());
+        Ok(Prepared { top, directory, source, borrowed: self.borrowed, setup, notes, _lock: lock })
+    }
+}
+
+/// What [`prepare`] would give, with no branch or checkout made.
+pub fn foresee(wanted: &Wanted<'_>) -> Result<Prepared> {
+    Site::of(wanted)?.prepared(wanted, None, Vec::new(), None)
+}
+
 /// Makes the branch's private checkout, or takes up the one that it has.
 pub fn prepare(wanted: &Wanted<'_>) -> Result<Prepared> {
-    let (repository, branch) = (Repository::around(wanted.source)?, wanted.branch);
-    if branch.starts_with('-')
-        || branch == "HEAD"
-        || repository.git.ask(&["check-ref-format", &format!("refs/heads/{branch}")])?.is_none()
-    {
-        return Err(Error::new(Code::Usage, format!("\"{branch}\" cannot be the name of a branch")));
-    }
-    let (borrowed, mut notes) = (repository.borrowed()?, Vec::new());
-    let source = repository.checkout_around(wanted.source)?.filter(|source| !source.is_private());
-    let settings = source
-        .as_ref()
-        .map_or_else(|| Ok(RepositorySettings::default()), |source| RepositorySettings::load(&source.path))?;
+    let (site, branch, mut notes) = (Site::of(wanted)?, wanted.branch, Vec::new());
+    let Site { repository, source, settings, checkout, .. } = &site;
     files::make_private(&repository.store.join("checkouts"))?;
-    let checkout = Checkout::private(repository.store.join("checkouts").join(file_name(branch, branch.as_bytes())));
 
     // With no remote to ask, making the branch is itself the second lookup.
     let asks_remote = !wanted.local_only && repository.remote().is_some();
@@ -227,7 +280,7 @@ pub fn prepare(wanted: &Wanted<'_>) -> Result<Prepared> {
     repository.finish_jobs_on(&checkout.path)?;
     let is_there = checkout.path.exists();
     if is_there {
-        notes.extend(repository.import(&checkout, false)?);
+        notes.extend(repository.import(checkout, false)?);
     }
     let seen = repository.look_up(branch, wanted.local_only)?;
     let taken = || {
@@ -282,7 +335,7 @@ pub fn prepare(wanted: &Wanted<'_>) -> Result<Prepared> {
                 }
             })?;
         }
-        let shadow = source.as_ref().map(|source| Shadow::of(&repository, source)).transpose()?;
+        let shadow = source.as_ref().map(|source| Shadow::of(repository, source)).transpose()?;
         let copy_in = |into: &Path| {
             source
                 .iter()
@@ -292,7 +345,7 @@ pub fn prepare(wanted: &Wanted<'_>) -> Result<Prepared> {
         let changes = std::thread::scope(|scope| {
             let changes = scope.spawn(|| shadow.as_ref().and_then(|shadow| shadow.changes().ok()).unwrap_or_default());
             repository
-                .make_clone(&checkout, branch, &start, &seen.remote, copy_in)
+                .make_clone(checkout, branch, &start, &seen.remote, copy_in)
                 .map(|()| changes.join().expect("it does not panic"))
         })?;
         if repository.salvages()?.iter().any(|salvage| salvage.path.as_path() == checkout.path) {
@@ -304,13 +357,5 @@ pub fn prepare(wanted: &Wanted<'_>) -> Result<Prepared> {
         notes.extend(changes.first().map(warning));
     }
 
-    let real = wanted.source.canonicalize().unwrap_or_default();
-    let inside = source
-        .and_then(|source| Some(checkout.path.join(real.strip_prefix(source.path).ok()?)))
-        .map(|inside| inside.components().collect::<PathBuf>());
-    let directory = inside
-        .filter(|inside| inside.canonicalize().is_ok_and(|real| real == *inside))
-        .unwrap_or_else(|| checkout.path.clone());
-    let setup = setup_script(&repository, &checkout, &settings, advance.as_deref())?;
-    Ok(Prepared { top: checkout.path, directory, borrowed, setup, notes, _lock: lock })
+    site.prepared(wanted, advance.as_deref(), notes, Some(lock))
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
-use std::io::{Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
@@ -197,7 +196,5 @@ impl Git {
 
 /// Input in a file cannot deadlock against output in a pipe.
 pub fn as_file(input: &[u8]) -> Result<std::fs::File> {
-    let made = rustix::fs::memfd_create("input", rustix::fs::MemfdFlags::CLOEXEC).context("cannot make git's input")?;
-    let mut file = std::fs::File::from(made);
-    file.write_all(input).and_then(|()| file.rewind()).map(|()| file).context("cannot write git's input")
+    crate::durable::in_memory(input).context("cannot write git's input")
 }

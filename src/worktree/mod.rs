@@ -19,6 +19,6 @@ mod shadow;
 pub mod survey;
 
 pub use checkout::Checkout;
-pub use create::{Wanted, prepare};
+pub use create::{Wanted, foresee, prepare};
 pub use repository::Repository;
 pub use salvage::Salvage;

@@ -4,6 +4,7 @@
 //! of the right kind for each module here.
 
 mod admission;
+mod agents;
 mod bare;
 mod install;
 mod installed;

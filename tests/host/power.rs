@@ -31,10 +31,11 @@ fn second_boot_runs_one_whole_version_and_the_next_run_undoes_the_rest() {
     assert_runs(Some(&active().unwrap()));
     alice.adopt(alice.seat(&["restart", "cut@current", "--json"]).json()).await_log("remembered");
 
-    root_shell("echo 77 > /sys/fs/cgroup/agent.slice/pids.max");
     for (option, start) in
         [("doctor", "problem: TasksMax is set to 16384"), ("doctor --repair", "repaired"), ("doctor", "ok")]
     {
+        // The doctor's own trial seat makes systemd apply the setting again.
+        (start != "ok").then(|| root_shell("echo 77 > /sys/fs/cgroup/agent.slice/pids.max"));
         let mut doctor = Command::new("/usr/local/bin/seatctl");
         doctor.args(option.split(' '));
         assert!(findings(doctor, "slice").starts_with(start), "{option}");

@@ -67,7 +67,8 @@ fn slice_limit(key: &str, name: &str, value: Option<&str>) -> Result<Value> {
 
 /// The file that the key is read from.
 fn file_for(key: &str) -> Result<PathBuf> {
-    let is_owners = key.starts_with("launch.") || key.starts_with("attach.");
+    let is_owners =
+        ["launch.", "attach.", "notify.", "tasks.", "remote."].iter().any(|section| key.starts_with(section));
     if !is_owners && discover::layout().is_ok_and(|layout| !layout.is_users()) {
         return Ok(Places::system().settings());
     }

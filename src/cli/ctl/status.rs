@@ -3,7 +3,7 @@
 use crate::cli::output;
 use crate::cli::session::Session;
 use crate::install::{Layout, is_packaged};
-use crate::model::{Bytes, Gauge, Health, Mode, Result, printable, word};
+use crate::model::{Bytes, Gauge, Health, Mode, Result, word};
 use crate::protocol::api::{Nothing, Request};
 
 pub fn health(session: &mut Session) -> Result<Health> {
@@ -42,6 +42,5 @@ pub fn run(session: &mut Session) -> Result<()> {
         ("memory", of(health.slice_memory, |bytes| Bytes(bytes).to_string())),
         ("disk", of(health.disk, |bytes| Bytes(bytes).to_string())),
     ];
-    let lines = fields.into_iter().filter_map(|(name, value)| Some(format!("{name:>9}: {}\n", printable(&value?))));
-    output::text(&lines.collect::<String>())
+    output::fields(fields)
 }

@@ -11,8 +11,8 @@ use std::os::fd::AsFd;
 use std::sync::{Arc, OnceLock};
 
 use self::input::Input;
-pub use self::tty::terminal_size;
-use self::tty::{Lent, write_fully};
+use self::tty::Lent;
+pub use self::tty::{terminal_size, write_fully};
 use super::output;
 use super::session::Session;
 use crate::model::{Code, Context, ControlKey, Error, Receipt, Result, Seat, State};
@@ -116,7 +116,9 @@ fn relay(mut wire: Wire, seat: &Seat, relay: Relay, left: &Arc<OnceLock<Left>>) 
     let terminal = on_terminal.then(|| Lent::new(interactive, notice.as_deref())).transpose()?;
     let client = std::process::id();
     match relay {
-        Relay::Attach { .. } => {
+        Relay::Attach { launching: is_launcher, .. } => {
+            let agent = super::launch::own_agent().filter(|_| seat.ssh_agent && !read_only && !is_launcher);
+            agent.into_iter().for_each(|path| wire.put(&Request::Agent(path)));
             let (size, answers) = (terminal_size().filter(|_| on_terminal), interactive && !read_only);
             let _ = wire.await_send(&Request::Attach(Attachment {
                 client,

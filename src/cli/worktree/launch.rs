@@ -3,7 +3,7 @@
 use crate::cli::output;
 use crate::cli::session::Session;
 use crate::model::{Code, Error, MountRequest, Name, OsText, Result, Spec};
-use crate::worktree::{Wanted, prepare};
+use crate::worktree::{Wanted, foresee, prepare};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -30,6 +30,7 @@ impl Options {
         session: &mut Session,
         name: &Name,
         may_be_running: bool,
+        is_dry: bool,
         spec: &mut Spec,
     ) -> Result<impl Sized + use<>> {
         super::refuse_for_another(session)?;
@@ -40,7 +41,7 @@ impl Options {
             base: self.base.as_deref(),
             local_only: self.local,
         };
-        let prepared = prepare(&wanted)?;
+        let prepared = if is_dry { foresee(&wanted) } else { prepare(&wanted) }?;
         prepared.notes.iter().for_each(output::say);
         let holders = super::ask_holders(session, vec![(&prepared.top).into()], false)?;
         let is_other = |handle: &str| !may_be_running || !handle.starts_with(&format!("{name}@"));
@@ -48,6 +49,8 @@ impl Options {
             return Err(Error::new(Code::BranchTaken, format!("the seat {} holds {branch}", seat.handle))
                 .hint("stop it, or choose another branch"));
         }
+        spec.furnishing.stands_for = prepared.source.as_ref().map(OsText::from);
+        spec.branch = Some(branch.clone());
         spec.directory = (&prepared.directory).into();
         spec.exclusive = Some((&prepared.top).into());
         spec.mounts

@@ -13,7 +13,7 @@ use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags};
 
 use super::git::Settings;
 use super::workspace::Homes;
-use super::{Access, Entry, shown};
+use super::{Access, Entry, Facts, shown};
 use crate::model::{Context, Result, SeatId, printable};
 
 const MOST_SUBMODULES: usize = 200;
@@ -50,11 +50,16 @@ fn is_repository(folder: &Path) -> bool {
 }
 
 impl Checkout {
+    /// One whose `.git` is its repository.
+    pub fn plain(top: &Path) -> Self {
+        Self { top: top.to_owned(), git: top.join(".git"), common: top.join(".git") }
+    }
+
     /// A seat can rewrite `.git`, so a git folder elsewhere counts only if it points back.
     pub fn find(top: &Path, homes: &Homes, notes: &mut Vec<String>) -> Option<Self> {
         let dot_git = top.join(".git");
         if dot_git.symlink_metadata().ok()?.is_dir() {
-            return Some(Self { top: top.to_owned(), git: dot_git.clone(), common: dot_git });
+            return Some(Self::plain(top));
         }
         let found = pointer(&dot_git, "gitdir: ").filter(|git| !git.starts_with(top)).and_then(|git| {
             let common = match git.parent() {
@@ -108,7 +113,7 @@ impl Checkout {
     }
 
     /// Adds the mounts that make git work and keep it harmless.
-    pub fn share(self, id: &SeatId, home: &Path, settings: &Settings, entries: &mut Vec<Entry>) -> Result<Guard> {
+    pub fn share(self, facts: &Facts<'_>, home: &Path, settings: &Settings, entries: &mut Vec<Entry>) -> Result<Guard> {
         // As a mount point, the git folder cannot be swapped for one with other hooks.
         entries.push(Entry::bind(&self.common, Access::Write));
         let mut read_only = Vec::new();
@@ -125,24 +130,25 @@ impl Checkout {
             ]);
         }
         let submodules = self.submodules();
-        for hooks in submodules.iter().chain([&self.common]).map(|git| git.join("hooks")) {
-            // If the owner cannot make the folder, neither can the seat.
-            let _ = fs::create_dir(&hooks);
-            read_only.push(hooks);
+        // A seat cannot see other checkouts, so its git would prune their registrations.
+        let (list, mut to_be) = (self.common.join("worktrees"), Vec::new());
+        for folder in submodules.iter().chain([&self.common]).map(|git| git.join("hooks")).chain([list.clone()]) {
+            match facts.is_dry {
+                true => to_be.extend((!folder.exists()).then(|| folder.clone())),
+                // If the owner cannot make the folder, neither can the seat.
+                false => drop(fs::create_dir(&folder)),
+            }
+            read_only.push(folder);
         }
         read_only.extend(settings.get("core.hookspath").map(|path| self.top.join(path)));
-        // A seat cannot see other checkouts, so its git would prune their registrations.
-        let list = self.common.join("worktrees");
-        let _ = fs::create_dir(&list);
-        let placeholder = match is_real_folder(&list) {
-            true => Placeholder::create(&list, id).with_context(|| format!("cannot protect {}", shown(&list)))?,
+        let placeholder = match is_real_folder(&list) && !facts.is_dry {
+            true => Placeholder::create(&list, facts.id).with_context(|| format!("cannot protect {}", shown(&list)))?,
             false => None,
         };
-        read_only.push(list);
 
         let is_inside =
             |path: &PathBuf| [&self.top, &self.common].iter().any(|shared| path.starts_with(shared) && path != *shared);
-        let read_only = read_only.iter().flat_map(|path| path.canonicalize()).filter(is_inside);
+        let read_only = read_only.iter().flat_map(|path| path.canonicalize()).filter(is_inside).chain(to_be);
         entries.extend(read_only.map(|path| Entry::bind(path, Access::Read)));
         let before = Snapshot { settings: settings.that_run_programs(), files: self.settings_files(&submodules) };
         Ok(Guard { checkout: self, home: home.to_owned(), before, _placeholder: placeholder })

@@ -1,7 +1,10 @@
 //! Decides what a seat is shown. This runs in the keeper, as the owner.
 
 mod checkout;
+mod furnish;
 mod git;
+mod hide;
+mod network;
 mod system;
 mod tools;
 mod workspace;
@@ -12,12 +15,14 @@ use serde::{Deserialize, Serialize};
 
 use checkout::Checkout;
 pub use checkout::Guard;
+pub use furnish::Seed;
 pub use git::{TRUSTED_PATH, git_setting};
+pub use network::{AGENT_SOCKET, PROXY_PORT};
 pub use system::user_records;
 
 use super::{Account, Credentials};
 use crate::config::Places;
-use crate::model::{Code, Confine, Context, Error, OsText, Result, SeatId, Spec, Variable};
+use crate::model::{Code, Confine, Context, Error, Limits, OsText, Result, SeatId, Spec, Variable};
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -36,6 +41,11 @@ pub enum Kind {
     Bind {
         source: OsText,
         access: Access,
+    },
+    /// `lower`, writable, with the changes kept under `upper`. Both are paths inside the seat.
+    Layer {
+        lower: OsText,
+        upper: OsText,
     },
     /// A private folder in memory.
     Scratch {
@@ -89,8 +99,9 @@ pub struct Facts<'a> {
     pub spec: &'a Spec,
     pub environment: &'a [Variable],
     pub places: &'a Places,
-    /// The most that each temporary folder holds.
-    pub scratch_bytes: u64,
+    pub limits: &'a Limits,
+    /// Nothing is made, and what a launch would make is taken to be there.
+    pub is_dry: bool,
 }
 
 /// All that a seat sees and gets.
@@ -98,6 +109,8 @@ pub struct Facts<'a> {
 pub struct View {
     /// In the order of mounting.
     pub entries: Vec<Entry>,
+    pub seeds: Vec<Seed>,
+    pub is_isolated: bool,
     pub directory: OsText,
     /// Where a name comes twice, the later value holds.
     pub environment: Vec<Variable>,
@@ -122,6 +135,15 @@ fn shown(path: &Path) -> OsText {
 }
 
 impl Facts<'_> {
+    /// A folder that a launch makes, with no link in its path.
+    fn resolved(&self, folder: &Path) -> Result<PathBuf> {
+        if self.is_dry && !folder.exists() {
+            Ok(folder.to_owned())
+        } else {
+            resolve("a folder of the seat's", &folder.into())
+        }
+    }
+
     fn user(&self) -> String {
         if self.level == Confine::Dedicated { self.id.user() } else { self.owner.name.clone() }
     }
@@ -158,7 +180,7 @@ impl Facts<'_> {
     }
 
     fn requested_mounts(&self) -> Result<Vec<Entry>> {
-        let state = resolve("the state folder", &self.places.state().into())?;
+        let state = self.resolved(&self.places.state())?;
         let mut entries = Vec::new();
         for request in &self.spec.mounts {
             let path = resolve("a mount", &request.path)?;
@@ -176,29 +198,15 @@ impl Facts<'_> {
         }
         Ok(entries)
     }
-
-    /// Covers seat's own folders wherever a mount would show them.
-    fn hide_state(&self, entries: &[Entry]) -> Vec<Entry> {
-        let settings = self.places.settings();
-        let secret = [self.places.state(), self.places.runtime(), settings.parent().unwrap_or(&settings).to_owned()];
-        let secret: Vec<_> = secret.iter().flat_map(|folder| folder.canonicalize()).collect();
-        let mut covers = Vec::new();
-        for entry in entries {
-            let Kind::Bind { source, access: Access::Read | Access::Write } = &entry.kind else { continue };
-            let inside = secret
-                .iter()
-                .filter(|folder| !folder.parent().is_some_and(|parent| secret.iter().any(|other| other == parent)));
-            for rest in inside.flat_map(|folder| folder.strip_prefix(source.as_path())) {
-                covers.push(Entry::new(entry.target.as_path().join(rest), Kind::Empty));
-            }
-        }
-        covers
-    }
 }
 
 pub fn plan(facts: &Facts<'_>) -> Result<Planned> {
-    let directory = resolve("the working folder", &facts.spec.directory)?;
-    if !directory.is_dir() {
+    let to_be = facts.spec.exclusive.as_ref().map(OsText::as_path).filter(|top| facts.is_dry && !top.exists());
+    let directory = match to_be {
+        Some(_) => facts.spec.directory.as_path().to_owned(),
+        None => resolve("the working folder", &facts.spec.directory)?,
+    };
+    if to_be.is_none() && !directory.is_dir() {
         return Err(
             Error::new(Code::BadPath, format!("{} is not a folder", facts.spec.directory)).hint("give -C a folder")
         );
@@ -207,18 +215,25 @@ pub fn plan(facts: &Facts<'_>) -> Result<Planned> {
     let program = facts.places.program();
     if facts.level == Confine::None {
         let environment = facts.environment(&home, program.parent().unwrap_or(&program), &facts.path());
-        let view = View { entries: Vec::new(), directory: shown(&directory), environment };
+        let view = View {
+            entries: Vec::new(),
+            seeds: Vec::new(),
+            is_isolated: false,
+            directory: shown(&directory),
+            environment,
+        };
         return Ok(Planned { view, workspace: Some(directory), notes: Vec::new(), guard: None });
     }
 
     let requested = facts.requested_mounts()?;
     let mut notes = Vec::new();
     let mut entries = system::entries(facts, &home);
-    let private_home = resolve("the private home", &facts.places.home(facts.id.owner, &facts.id.name).into())?;
+    let private_home = facts.resolved(&facts.places.home(facts.id.owner, &facts.id.name))?;
     entries.push(Entry::new(&home, Kind::Bind { source: shown(&private_home), access: Access::Write }));
 
     let homes = workspace::Homes::of_host([&home, facts.owner.home.as_path()], facts.places);
-    let workspace = workspace::find(&directory, &homes, facts.owner.credentials.uid);
+    let workspace = to_be
+        .map_or_else(|| workspace::find(&directory, &homes, facts.owner.credentials.uid), |top| Ok(top.to_owned()));
     let is_mounted = |path: &Path| requested.iter().any(|entry| path.starts_with(entry.target.as_path()));
     let start = match &workspace {
         Err(why) if !is_mounted(&directory) => {
@@ -237,13 +252,14 @@ pub fn plan(facts: &Facts<'_>) -> Result<Planned> {
     let tools = tools::find(&facts.path(), &home, facts.environment, &covered);
     entries.extend(tools.entries);
 
-    let checkout = workspace.as_deref().and_then(|top| Checkout::find(top, &homes, &mut notes));
-    let settings = git::Settings::read(checkout.as_ref().map(Checkout::top), &home, facts.environment);
+    let checkout = to_be.map(Checkout::plain).or_else(|| Checkout::find(workspace.as_deref()?, &homes, &mut notes));
+    let settings =
+        git::Settings::read(checkout.as_ref().map(Checkout::top).filter(|_| to_be.is_none()), &home, facts.environment);
     if let Some(top) = &workspace {
         entries.push(Entry::bind(top, Access::Write));
         notes.extend(workspace::unwritable_note(top, facts.owner));
     }
-    let guard = checkout.map(|checkout| checkout.share(facts.id, &home, &settings, &mut entries)).transpose()?;
+    let guard = checkout.map(|checkout| checkout.share(facts, &home, &settings, &mut entries)).transpose()?;
     entries.push(Entry::file(git::SYSTEM_FILE, settings.for_seat()));
     let ignored = home.join(".config/git/ignore");
     entries.extend(
@@ -252,12 +268,23 @@ pub fn plan(facts: &Facts<'_>) -> Result<Planned> {
             .ok()
             .map(|source| Entry::new(ignored, Kind::Bind { source: source.into(), access: Access::Read }).optional()),
     );
+    let others: Vec<_> = requested.iter().map(|entry| entry.target.as_path()).chain(workspace.as_deref()).collect();
+    let furnished = furnish::furnish(facts, &home, workspace.as_deref(), &others)?;
+    entries.extend(furnished.entries);
+    notes.extend(furnished.notes);
     entries.extend(requested);
-    entries.extend(facts.hide_state(&entries));
+    entries.extend(hide::covers(facts, &entries));
     // Parents go first. Of two entries for one path, the later is on top.
     entries.sort_by_key(|entry| entry.target.as_path().components().count());
 
     let mut environment = vec![Variable::new("GIT_CONFIG_SYSTEM", git::SYSTEM_FILE)];
     environment.extend(facts.environment(&home, system::SEAT_FOLDER.as_ref(), &tools.path));
-    Ok(Planned { view: View { entries, directory: shown(start), environment }, workspace, notes, guard })
+    environment.extend(network::variables(facts.spec));
+    let (seeds, is_isolated) = (furnished.seeds, facts.spec.is_isolated());
+    Ok(Planned {
+        view: View { entries, seeds, is_isolated, directory: shown(start), environment },
+        workspace,
+        notes,
+        guard,
+    })
 }

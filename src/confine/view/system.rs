@@ -99,6 +99,13 @@ fn with_line(file: &str, name: &str, mut line: Vec<u8>) -> Entry {
     Entry::file(file, OsStr::from_bytes(&line)).optional()
 }
 
+/// The host's, which on Debian sets PATH anew, with the seat's PATH put back in front.
+fn login_profile() -> Option<Entry> {
+    let script =
+        [b"seat_path=$PATH\n", &fs::read("/etc/profile").ok()?[..], b"\nPATH=$seat_path:$PATH\nunset seat_path\n"];
+    Some(Entry::file("/etc/profile", OsStr::from_bytes(&script.concat())).optional())
+}
+
 fn accounts(facts: &Facts<'_>, home: &Path) -> Vec<Entry> {
     let (user, uid, gid) = (facts.user(), facts.seat.uid, facts.seat.gid);
     let start = format!("{user}:x:{uid}:{gid}:Seat {}", facts.id.name);
@@ -116,7 +123,9 @@ fn accounts(facts: &Facts<'_>, home: &Path) -> Vec<Entry> {
 pub fn entries(facts: &Facts<'_>, home: &Path) -> Vec<Entry> {
     let link = |target: &Path, to: &Path| Entry::new(target, Kind::Link { to: to.into() });
     let mut entries = Vec::new();
-    for path in SHOWN.iter().map(Path::new) {
+    // The resolver's socket would carry names out of a network that has no other way out.
+    let is_barred = |path: &&&str| facts.spec.is_isolated() && **path == "/run/systemd/resolve";
+    for path in SHOWN.iter().filter(|path| !is_barred(path)).map(Path::new) {
         match fs::read_link(path) {
             Ok(to) => entries.push(link(path, &to)),
             Err(_) if path.is_dir() => entries.push(Entry::bind(path, Access::Public).optional()),
@@ -127,7 +136,10 @@ pub fn entries(facts: &Facts<'_>, home: &Path) -> Vec<Entry> {
     entries.extend(fs::read_link("/home").ok().map(|to| link("/home".as_ref(), &to)));
     entries.extend(DEVICES.map(|device| Entry::bind(device, Access::Public)));
     entries.extend(LINKS.map(|(target, to)| link(target.as_ref(), to.as_ref())));
-    entries.extend(SCRATCH.map(|folder| Entry::new(folder, Kind::Scratch { bytes: facts.scratch_bytes })));
+    // All three together must leave init room to report the end, since files are not freed by a kill.
+    let bytes = facts.limits.memory_bytes.unwrap_or(crate::config::host_memory() / 2) / 4;
+    entries.extend(SCRATCH.map(|folder| Entry::new(folder, Kind::Scratch { bytes })));
+    entries.extend(login_profile());
     entries.push(Entry::new("/dev/pts", Kind::Terminals));
 
     if let Ok(resolver) = fs::canonicalize("/etc/resolv.conf")

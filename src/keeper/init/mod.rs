@@ -1,5 +1,6 @@
 //! A seat's first process. It confines itself, starts the program, and reaps until nothing is left.
 
+mod doors;
 mod family;
 mod spawn;
 
@@ -12,6 +13,7 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions};
 use serde::{Deserialize, Serialize};
 
+pub use self::doors::Doors;
 use self::spawn::{Ends, Spawner};
 use crate::confine::view::View;
 use crate::confine::{self, Identity};
@@ -28,6 +30,7 @@ pub struct Setup {
     pub command: Vec<OsText>,
     pub terminal: Option<Size>,
     pub umask: u32,
+    pub doors: Doors,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,7 +52,7 @@ pub enum ToInit {
 
 #[derive(Serialize, Deserialize)]
 pub enum FromInit {
-    /// With the keeper's ends of the terminal or the pipes.
+    /// With the keeper's ends of the terminal or the pipes, and then the gateway's of the doors.
     Ready,
     /// With a pidfd of the program.
     Started,
@@ -98,6 +101,8 @@ struct Init {
     spawner: Spawner,
     children: Vec<Child>,
     children_changed: SignalFd,
+    /// Where the gateway asks for sockets.
+    gateway: Option<Wire>,
     killing: bool,
 }
 
@@ -114,16 +119,17 @@ fn start(keeper: &mut Wire) -> Result<Init> {
     let oom_score = spawn::OomScore::open();
 
     let identity: Identity = keeper.await_message(None).context(GONE)?;
-    let Setup { handle, view, command, terminal, umask } = keeper.await_message(None).context(GONE)?;
+    let Setup { handle, view, command, terminal, umask, doors } = keeper.await_message(None).context(GONE)?;
     sys::set_title(&format!("seat-init {handle}"));
     rustix::process::umask(0o022.into());
-    confine::enter(&identity, &view.entries)?;
+    confine::enter(&identity, &view)?;
     let spawner = Spawner::new(&view.directory, view.environment, umask, oom_score)?;
 
     let Ends { outer, inner } = Ends::open(terminal).context("cannot make the seat's terminal or pipes")?;
-    keeper.put_with(&FromInit::Ready, outer);
+    let (doors, gateway) = doors.open().context("cannot make sockets for the seat's gateway")?;
+    keeper.put_with(&FromInit::Ready, outer.into_iter().chain(doors));
     let _run: ToInit = keeper.await_message(None).context(GONE)?;
-    let mut init = Init { spawner, children: Vec::new(), children_changed, killing: false };
+    let mut init = Init { spawner, children: Vec::new(), children_changed, gateway, killing: false };
     let program = init.spawn(None, &command, &[], inner, terminal.is_some())?;
     let process = rustix::process::pidfd_open(program, PidfdFlags::empty()).context("cannot watch the program")?;
     keeper.put_with(&FromInit::Started, [process]);
@@ -131,7 +137,7 @@ fn start(keeper: &mut Wire) -> Result<Init> {
         family::exterminate();
     }
     keeper.shrink();
-    drop((identity, view.entries));
+    drop((identity, view.entries, view.seeds));
     sys::release_free_memory();
     Ok(init)
 }
@@ -166,7 +172,10 @@ impl Init {
                 self.reap(keeper);
             }
             keeper.flush()?;
-            wait_for(&mut [keeper.interest(), PollFd::new(&self.children_changed, PollFlags::IN)], None)?;
+            let mut polled = vec![keeper.interest(), PollFd::new(&self.children_changed, PollFlags::IN)];
+            polled.extend(self.gateway.as_ref().map(Wire::interest));
+            wait_for(&mut polled, None)?;
+            self.gateway.take_if(|gateway| doors::make_sockets(gateway).is_err());
             keeper.fill_ready()?;
         }
     }

@@ -7,6 +7,7 @@ use rustix::event::{PollFd, PollFlags};
 use super::{Keeper, MOST_FINAL_READS};
 use crate::confine::view::Guard;
 use crate::keeper::client::{Client, Role};
+use crate::keeper::gateway::Gateway;
 use crate::model::{Code, Error, Picture, Receipt};
 use crate::protocol::keeper::{Event, Request};
 use crate::protocol::{Stream, wait_for};
@@ -19,6 +20,10 @@ const FAREWELL_PATIENCE: Duration = Duration::from_secs(30);
 
 impl Keeper {
     pub(super) fn finish(mut self, mut receipt: Receipt) {
+        // The seat's ports are free, and its network is gone, before anyone hears of its end.
+        let _ = self.gateway.as_mut().map(Gateway::listen);
+        self.send_all();
+        self.gateway = None;
         for stream in [Stream::Out, Stream::Err] {
             let _ = (0..MOST_FINAL_READS).find(|_| !self.relay(stream));
         }

@@ -15,6 +15,7 @@ use rustix::event::{PollFd, PollFlags};
 use super::after_end::AfterEnd;
 use super::client::{Client, Role};
 use super::display::Display;
+use super::gateway::Gateway;
 use super::log::Log;
 use super::program::Program;
 use super::receipt::ReceiptFile;
@@ -37,6 +38,7 @@ enum Source {
     Program,
     Listener,
     Termination,
+    Gateway,
     /// The program's, or a job's.
     Stream(Option<u32>, Stream),
     Client(usize),
@@ -51,6 +53,7 @@ pub struct Keeper {
     jobs: BTreeMap<u32, Option<Streams>>,
     log: Log,
     guard: Option<Guard>,
+    gateway: Option<Gateway>,
     after_end: Option<AfterEnd>,
     receipt_file: ReceiptFile,
     listener: UnixListener,
@@ -61,7 +64,7 @@ pub struct Keeper {
 
 impl Keeper {
     pub fn new(started: Started, listener: UnixListener, link: Wire, receipt_file: ReceiptFile) -> Self {
-        let Started { program, streams, size, log, guard, after_end, early } = started;
+        let Started { program, streams, size, log, guard, gateway, after_end, early } = started;
         let terminate = SigSet::from(Signal::SIGTERM);
         let termination = SignalFd::with_flags(&terminate, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK).ok();
         let termination = termination.filter(|_| terminate.thread_block().is_ok());
@@ -74,6 +77,7 @@ impl Keeper {
             jobs: BTreeMap::new(),
             log,
             guard,
+            gateway,
             after_end,
             receipt_file,
             listener,
@@ -106,6 +110,7 @@ impl Keeper {
                     Source::Program => self.program.on_ready().into_iter().for_each(|news| self.on_job_news(news)),
                     Source::Listener => self.accept(),
                     Source::Termination => self.on_termination(),
+                    Source::Gateway => drop(self.gateway.take_if(|gateway| gateway.listen().is_err())),
                     Source::Stream(_, Stream::In) => {}
                     Source::Stream(None, stream) => drop(self.relay(stream)),
                     Source::Stream(Some(job), stream) => drop(self.relay_job(job, stream)),
@@ -152,11 +157,13 @@ impl Keeper {
             self.clients.iter().enumerate().map(|(index, client)| (Source::Client(index), client.wire.interest()));
         let termination =
             self.termination.iter().map(|signals| (Source::Termination, PollFd::new(signals, PollFlags::IN)));
+        let gateway = self.gateway.iter().map(|gateway| (Source::Gateway, gateway.wire.interest()));
         let fixed = [
             (Source::Program, self.program.interest()),
             (Source::Listener, PollFd::new(&self.listener, PollFlags::IN)),
         ];
-        let (sources, mut polled): (Vec<_>, Vec<_>) = streams.chain(fixed).chain(termination).chain(clients).unzip();
+        let (sources, mut polled): (Vec<_>, Vec<_>) =
+            streams.chain(fixed).chain(termination).chain(gateway).chain(clients).unzip();
 
         let answers = self.display.as_ref().and_then(|display| display.deadline(&self.streams));
         let own = [self.program.deadline(), self.signs.deadline(), self.streams.deadline(), answers];
@@ -231,6 +238,10 @@ impl Keeper {
     fn send_all(&mut self) {
         self.streams.write_input();
         self.jobs.values_mut().flatten().for_each(Streams::write_input);
+        let authority = self.clients.iter_mut().find(|client| client.role == Role::Authority && !client.gone);
+        if let Some((gateway, authority)) = self.gateway.as_mut().zip(authority) {
+            gateway.untold.drain(..).for_each(|denial| authority.tell(&Event::Denied(denial)));
+        }
         let status = self.status();
         let scrolled = self.display.as_ref().map_or(0, |display| display.emulator.scrolled());
         for index in 0..self.clients.len() {

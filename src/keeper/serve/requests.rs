@@ -93,6 +93,10 @@ impl Keeper {
             Request::CloseOutput(stream) => self.streams_of(job).into_iter().for_each(|ends| ends.close_output(stream)),
             Request::Signal(number) => self.program.signal(job, number),
             Request::Stop { grace } => self.program.stop(Some(Reason::Stopped), grace),
+            Request::Agent(path) => self
+                .gateway
+                .iter_mut()
+                .for_each(|gateway| gateway.wire.put(&crate::gateway::Order::Agent(path.clone()))),
             Request::Pause => self.program.pause(true),
             Request::Resume => self.program.pause(false),
         }

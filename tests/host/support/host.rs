@@ -29,6 +29,17 @@ pub fn install() {
     DONE.call_once(|| drop(root_shell("test -e /usr/local/bin/seat || /mnt/build/seatctl install")));
 }
 
+/// Starts OpenSSH's server on the loopback, and returns its port.
+pub fn start_sshd() -> u16 {
+    const PORT: u16 = 2222;
+    static DONE: Once = Once::new();
+    DONE.call_once(|| {
+        root_shell(&format!("mkdir -p /run/sshd; /usr/sbin/sshd -o ListenAddress=127.0.0.1:{PORT} -o MaxStartups=200"));
+        super::eventually("sshd listened", || std::net::TcpStream::connect(("127.0.0.1", PORT)).is_ok());
+    });
+    PORT
+}
+
 pub fn property(unit: &str, name: &str) -> String {
     Command::new("systemctl").args(["show", "--value", "--property", name, unit]).succeeds()
 }

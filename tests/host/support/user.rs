@@ -10,11 +10,16 @@ use serde_json::Value;
 
 use super::{Terminal, cgroup_folder, eventually};
 
-#[derive(Debug)]
 pub struct Ran {
     pub status: i32,
     pub stdout: Vec<u8>,
     pub stderr: String,
+}
+
+impl std::fmt::Debug for Ran {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "status {}, output {:?}, errors {:?}", self.status, self.text(), self.stderr)
+    }
 }
 
 impl Ran {

@@ -1,13 +1,14 @@
-//! A [`Wire`] on the authority's event loop.
+//! A [`Wire`] on tokio's event loop.
 
 use std::io;
 use std::ops::{Deref, DerefMut};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use serde::de::DeserializeOwned;
 use tokio::io::Interest;
 
-use crate::protocol::Wire;
+use super::Wire;
 use crate::sys::Watched;
 
 pub struct Link {
@@ -17,10 +18,12 @@ pub struct Link {
 
 impl Link {
     pub fn new(socket: UnixStream) -> io::Result<Self> {
-        Ok(Self {
-            socket: Watched::new(socket.try_clone()?, Interest::READABLE | Interest::WRITABLE)?,
-            wire: Wire::new(socket),
-        })
+        Self::over(Wire::new(socket))
+    }
+
+    pub fn over(wire: Wire) -> io::Result<Self> {
+        let socket = Watched::new(wire.as_fd().try_clone_to_owned()?, Interest::READABLE | Interest::WRITABLE)?;
+        Ok(Self { socket, wire })
     }
 
     /// Sends everything that was put.

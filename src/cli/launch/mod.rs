@@ -1,5 +1,8 @@
 //! `seat launch`.
 
+mod access;
+mod preview;
+
 use std::env;
 use std::ffi::OsString;
 use std::io::{IsTerminal, stderr, stdin, stdout};
@@ -7,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
+pub use self::access::own_agent;
 use super::relay::{self, Relay};
 use super::session::Session;
 use super::{environment, output};
@@ -44,6 +48,14 @@ pub struct Args {
     mount: Vec<OsString>,
     #[command(flatten)]
     environment: environment::Options,
+    /// What the program needs from your home and environment [default: the profile for its name]
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    #[command(flatten)]
+    access: access::Options,
+    /// Only print what the seat would see and get
+    #[arg(long)]
+    dry_run: bool,
     /// How far to confine the seat [default: the strongest that the authority has]
     #[arg(long, value_name = "LEVEL")]
     confine: Option<Confine>,
@@ -94,14 +106,22 @@ pub fn say_notes(seat: &Seat) {
 
 pub fn run(session: &mut Session, mut args: Args) -> Result<u8> {
     args.detach |= args.queue;
-    if session.json && !args.detach {
+    if session.json && !args.detach && !args.dry_run {
         return Err(Error::new(Code::Usage, "--json needs --detach, since an attached seat's output is its own"));
     }
     let settings = session.settings()?;
     let home = env::var_os("HOME").map(PathBuf::from).filter(|home| home.is_absolute() && !session.for_another);
     let has_terminal = args.detach || (stdin().is_terminal() && stdout().is_terminal());
+    let command: Vec<_> = args.command.iter().map(OsText::from).collect();
+    let profile = session.profile(args.profile.as_deref(), command.first())?;
+    let environment = args.environment.collect(session, &settings, &profile)?;
+    let is_usual = |file: &PathBuf| home.as_ref().is_some_and(|home| *file == home.join(".config/seat/config.toml"));
     let mut spec = Spec {
-        command: args.command.iter().map(OsText::from).collect(),
+        command: profile.complete(command),
+        profile: profile.name.clone().filter(|name| name != "default"),
+        furnishing: profile.furnishing.clone(),
+        settings: session.settings_file().filter(|file| !is_usual(file)).map(OsText::from),
+        notify: settings.notify.command.is_some() || session.for_another,
         directory: absolute(args.directory.as_deref().unwrap_or(".".as_ref()))?,
         terminal: has_terminal.then(|| relay::terminal_size().unwrap_or(Size::DEFAULT)),
         confine: args.confine,
@@ -111,8 +131,8 @@ pub fn run(session: &mut Session, mut args: Args) -> Result<u8> {
         umask: Some(own_umask()),
         ..Spec::default()
     };
+    args.access.apply(&settings, &profile, &mut spec)?;
     spec.validate()?;
-    let environment = args.environment.collect(&settings.launch.env, session.for_another)?;
     let replace = match (args.generation, &args.name) {
         (Some(generation), Some(name)) if generation.as_str() == "current" => {
             match session.client.seat(&Request::Identify(Lookup { name: name.clone(), generation: None })) {
@@ -137,7 +157,11 @@ pub fn run(session: &mut Session, mut args: Args) -> Result<u8> {
         let unique = Generation::from_random(*Sha256::digest(seed).first_chunk().expect("a digest is longer"));
         let name =
             args.name.get_or_insert_with(|| Name::derived(&spec.command.first().cloned().unwrap_or_default(), &unique));
-        checkout = Some(args.worktree.apply(session, name, replace.is_some() || args.key.is_some(), &mut spec)?);
+        let may_be_running = replace.is_some() || args.key.is_some();
+        checkout = Some(args.worktree.apply(session, name, may_be_running, args.dry_run, &mut spec)?);
+    }
+    if args.dry_run {
+        return preview::run(session, Launch { environment, name: args.name, ..Launch::of(spec) });
     }
     let reply = session.launch(args.patience.wait, |wait, dropped| {
         Request::Launch(Box::new(Launch {

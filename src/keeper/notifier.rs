@@ -1,0 +1,74 @@
+//! Runs an owner's notification command. It is forked by the spawner, and becomes the owner at once.
+
+use std::io::{Read, Seek, Write};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::process::{Pid, PidfdFlags, Signal};
+use serde::{Deserialize, Serialize};
+
+use crate::config::Settings;
+use crate::confine::Account;
+use crate::confine::view::TRUSTED_PATH;
+use crate::model::{Code, Context, Error, Event, Notice, OsText, Result, Seat, printable, word};
+use crate::protocol::{Wire, wait_for};
+use crate::sys;
+
+const DEADLINE: Duration = Duration::from_secs(60);
+
+#[derive(Serialize, Deserialize)]
+pub struct Notification {
+    pub owner: Account,
+    /// The owner's settings, which name the command.
+    pub settings: OsText,
+    pub notice: Notice,
+    pub event: Event,
+    pub seat: Seat,
+}
+
+fn notify(Notification { owner, settings, notice, event, seat }: Notification) -> Result<()> {
+    owner.credentials.drop_to(rustix::process::geteuid().is_root())?;
+    let wanted = Settings::load(settings.as_path())?.notify;
+    let Some(script) = wanted.command.filter(|_| wanted.on.contains(&notice)) else { return Ok(()) };
+    let mut json = serde_json::json!(event);
+    (json["notice"], json["seat"]) = (word(notice).into(), serde_json::json!(seat));
+
+    let runtime = format!("/run/user/{}", owner.credentials.uid);
+    let mut command = Command::new("/bin/sh");
+    command.arg("-c").arg(script).process_group(0).env_clear().env("HOME", owner.home.as_os_str());
+    command.envs([("PATH", TRUSTED_PATH), ("USER", &owner.name), ("LANG", "C.UTF-8"), ("XDG_RUNTIME_DIR", &runtime)]);
+    command.env("DBUS_SESSION_BUS_ADDRESS", format!("unix:path={runtime}/bus"));
+    command.envs([
+        ("SEAT_NOTICE", word(notice)),
+        ("SEAT_NAME", seat.name.to_string()),
+        ("SEAT_MESSAGE", printable(&event.message)),
+    ]);
+    let mut run = || {
+        sys::reap_automatically(false)?;
+        rustix::process::umask(0o022.into());
+        let (mut input, mut said) = (crate::durable::in_memory(b"")?, crate::durable::in_memory(b"")?);
+        writeln!(input, "{json}").and_then(|()| input.rewind())?;
+        let mut child = command.stdin(input).stdout(said.try_clone()?).stderr(said.try_clone()?).spawn()?;
+        let process = rustix::process::pidfd_open(Pid::from_child(&child), PidfdFlags::empty())?;
+        if !wait_for(&mut [PollFd::new(&process, PollFlags::IN)], Some(Instant::now() + DEADLINE))? {
+            rustix::process::kill_process_group(Pid::from_child(&child), Signal::KILL)?;
+        }
+        let (status, mut text) = (child.wait()?, Vec::new());
+        said.rewind().and_then(|()| said.take(500).read_to_end(&mut text))?;
+        std::io::Result::Ok((status, String::from_utf8_lossy(&text).trim().to_owned()))
+    };
+    match run().context("cannot run it")? {
+        (status, _) if status.success() => Ok(()),
+        (status, said) => Err(Error::new(Code::System, format!("{status}: {said}"))),
+    }
+}
+
+/// Answers with the error, if there is one.
+pub fn run(mut authority: Wire) {
+    sys::set_title("seat-notifier");
+    if let Ok(notification) = authority.await_message(None) {
+        let _ = authority.await_send(&notify(notification).err());
+    }
+}

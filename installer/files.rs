@@ -47,6 +47,7 @@ pub const FILES: &[(&str, Source)] = &[
     unit!(user "seat-authority.socket"),
     unit!(user "seat-reap.service"),
     unit!(user "seat-reap.timer"),
+    unit!(user "seat-task-watch.service"),
     ("share/man/man1/seat.1", manual("seat")),
     ("share/man/man1/seatctl.1", manual("seatctl")),
     ("share/bash-completion/completions/seat", completion("seat", "bash")),

@@ -1,7 +1,7 @@
 //! Writing whole files.
 
 use std::fs::{File, Permissions};
-use std::io::{self, Seek, Write};
+use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -24,4 +24,11 @@ pub fn sync_name(path: &Path) -> io::Result<()> {
 pub fn in_memory(content: &[u8]) -> io::Result<File> {
     let mut file = File::from(rustix::fs::memfd_create("seat", rustix::fs::MemfdFlags::CLOEXEC)?);
     file.write_all(content).and_then(|()| file.rewind()).map(|()| file)
+}
+
+/// What a command wrote to a file that [`in_memory`] made.
+pub fn start_of(file: &mut File, most: u64) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    file.rewind().and_then(|()| file.take(most).read_to_end(&mut bytes))?;
+    Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
 }

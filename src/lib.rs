@@ -16,6 +16,7 @@ mod model;
 mod protocol;
 mod scope;
 mod sys;
+mod task;
 mod terminal;
 mod worktree;
 

@@ -174,12 +174,23 @@ impl Ledger {
         Ok(cursor)
     }
 
-    pub fn events(&self, owner: Option<u32>, since: Timestamp) -> Result<Vec<Event>> {
+    /// The cursors before the oldest event that is kept, and of the newest.
+    pub fn event_span(&self) -> Result<(i64, i64)> {
+        let sql = "SELECT json_array(coalesce((SELECT min(id) FROM events) - 1, 0), coalesce((SELECT max(id) FROM events), 0))";
+        Ok(self.query(sql, [])?.pop().unwrap_or_default())
+    }
+
+    pub fn events(&self, owner: Option<u32>, after: i64, since: Timestamp, most: u32) -> Result<Vec<Event>> {
         self.query(
             "SELECT json_set(record, '$.cursor', id) FROM events
-             WHERE (?1 IS NULL OR owner IS NULL OR owner = ?1) AND at >= ?2 ORDER BY id",
-            params![owner, since.as_millisecond()],
+             WHERE id > ?2 AND (?1 IS NULL OR owner IS NULL OR owner = ?1) AND at >= ?3 ORDER BY id LIMIT ?4",
+            params![owner, after, since.as_millisecond(), most],
         )
+    }
+
+    /// Makes the cursors of a new ledger start above any that an earlier one gave out.
+    pub fn start_events_anew(&self, event: &Event) -> Result<()> {
+        self.add_event(event).and_then(|_| self.execute("UPDATE events SET id = ?1", [event.at.as_microsecond()]))
     }
 
     pub fn delete(&self, generation: &Generation) -> Result<()> {

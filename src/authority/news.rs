@@ -4,17 +4,23 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
+
 use super::Authority;
-use super::access::account;
+use super::access::{Caller, account};
+use super::requests::Answer;
 use super::seats::Live;
+use super::server::Line;
 use crate::keeper::{Notification, Spawn};
 use crate::model::{Context, Error, Event, LimitHits, Result, Seat, State, printable, word};
+use crate::protocol::api::{Events, EventsReply};
 
 /// A seat can print what it likes as fast as it likes. Past a burst, this much lies between its events.
 const EVENT_GAP: Duration = Duration::from_secs(1);
 const EVENT_BURST: u32 = 200;
 const NOTIFICATION_GAP: Duration = Duration::from_secs(10);
 const NOTIFICATION_BURST: u32 = 10;
+const BATCH: u32 = 1000;
 const LONGEST_MESSAGE: usize = 500;
 /// A kernel tells of each refused fork, and a fork bomb has many.
 const LIMIT_GAP: Duration = Duration::from_secs(5);
@@ -43,6 +49,38 @@ impl Authority {
         self.seats.unsynced.notify_one();
         self.recorded.notify_waiters();
         Event { cursor, ..event }
+    }
+
+    fn events_after(&self, caller: &Caller, asked: Events) -> Result<EventsReply> {
+        let ((before_oldest, newest), since) = (self.seats.ledger.event_span()?, asked.since.unwrap_or(Timestamp::MIN));
+        let lost = asked.after.filter(|after| !(before_oldest..=newest).contains(after));
+        let after = asked.after.filter(|_| lost.is_none()).unwrap_or(before_oldest);
+        let mut events = self.seats.ledger.events(caller.only_owner(), after, since, BATCH)?;
+        let more = events.len() == BATCH as usize;
+        let cursor = events.last().filter(|_| more).map_or(newest, |last| last.cursor);
+        if let Some(lost) = lost {
+            let message = format!("the events after {lost} and up to {before_oldest} are no longer kept");
+            let hint = Some("`seat list --all` shows how things stand".to_owned());
+            events.insert(0, Event { cursor: before_oldest, hint, ..Event::new("missed", None, message) });
+        }
+        Ok(EventsReply { events, cursor, more })
+    }
+
+    /// A follower is fed from the ledger, so one that reads slowly costs no memory.
+    pub(super) async fn events(&self, caller: &Caller, mut asked: Events, line: &mut Line<'_>) -> Result<Answer> {
+        for round in 0u64.. {
+            let (recorded, reply) = (self.recorded.notified(), self.events_after(caller, asked)?);
+            if !asked.follow {
+                return Ok(Answer::Events(reply));
+            }
+            let more = reply.more;
+            asked.after = Some(reply.cursor);
+            if round == 0 || !reply.events.is_empty() {
+                line.progress(Answer::Events(reply)).await;
+            }
+            if more { tokio::task::yield_now().await } else { recorded.await }
+        }
+        unreachable!("a follower ends this by leaving")
     }
 
     /// For what an administrator should find in the journal too.

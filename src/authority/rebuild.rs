@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::ledger::{Ledger, Record};
 use crate::config::Places;
 use crate::durable;
-use crate::model::{Context, Result};
+use crate::model::{Context, Event, Result};
 
 pub fn keep_copy(places: &Places, record: &Record) {
     let json = serde_json::to_vec(record).expect("a record is plain data");
@@ -53,6 +53,7 @@ pub fn if_asked(places: &Places) -> Result<Option<String>> {
     records.sort_by_key(|record| record.seat.created_at);
     let ledger = Ledger::open(&new)?;
     ledger.together(|| records.iter().try_for_each(|record| ledger.save(record)))?;
+    ledger.start_events_anew(&Event::new("ledger-parked", None, format!("the old ledger is {}", parked.display())))?;
     // Closing the last connection leaves the whole ledger in one file.
     drop(ledger);
 

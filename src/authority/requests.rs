@@ -13,9 +13,9 @@ use super::ledger::Record;
 use super::seats::Live;
 use super::server::{Line, PROGRESS_EVERY};
 use crate::model::{
-    Code, Error, Event, Generation, Health, Holders, Name, QueueEntry, Result, Seat, Span, State, Waiting, word,
+    Code, Error, Generation, Health, Holders, Name, QueueEntry, Result, Seat, Span, State, Waiting, word,
 };
-use crate::protocol::api::{Exact, Launch, QueueReply, Request};
+use crate::protocol::api::{EventsReply, Exact, Launch, QueueReply, Request};
 use crate::protocol::keeper;
 
 const PAUSE_DEADLINE: Duration = Duration::from_secs(10);
@@ -30,7 +30,8 @@ pub enum Answer {
     Seats(Vec<Seat>),
     Cleared(Vec<String>),
     Waiting(Option<Waiting>),
-    Events(Vec<Event>),
+    #[serde(untagged)]
+    Events(EventsReply),
     #[serde(untagged)]
     Queue(QueueReply),
     #[serde(untagged)]
@@ -303,13 +304,7 @@ impl Authority {
                 return Ok(Answer::Seats(self.drain(drain.stop).await));
             }
             Request::Undrain(_) => return self.set_draining(false).await.map(|()| Answer::Seats(Vec::new())),
-            Request::Events(events) => {
-                return self
-                    .seats
-                    .ledger
-                    .events(caller.only_owner(), events.since.unwrap_or(Timestamp::MIN))
-                    .map(Answer::Events);
-            }
+            Request::Events(asked) => return self.events(caller, asked, line).await,
             Request::Holders(asked) => {
                 return self.holders(caller, asked.paths, asked.processes).await.map(Answer::Holders);
             }

@@ -234,7 +234,7 @@ impl Connection {
     ) -> io::Result<()> {
         let Self { authority, door, peer, reader, writer, .. } = self;
         // A request that acts is carried through even if its caller leaves.
-        let only_waits = matches!(request, Request::Wait(_));
+        let only_waits = matches!(request, Request::Wait(_) | Request::Events(_));
         let may_wait =
             matches!(&request, Request::Slot(_)) || matches!(&request, Request::Launch(launch) if !launch.queue);
         let is_crowded = Rc::strong_count(&self.quota) > WAITING_CLIENTS_OF_A_USER;

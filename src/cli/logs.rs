@@ -7,7 +7,7 @@ use rustix::event::{PollFd, PollFlags};
 
 use super::session::{Reading, Session};
 use super::{output, wait};
-use crate::model::{Code, Moment, Result, State};
+use crate::model::{Code, Moment, Result, Seat, State};
 use crate::protocol::keeper::{self, Event, Request};
 use crate::protocol::log::Reader;
 use crate::protocol::wait_for;
@@ -37,6 +37,19 @@ fn last_lines(text: &[u8], count: usize) -> &[u8] {
     let Some(before_last) = count.checked_sub(1) else { return &[] };
     let finished = text.strip_suffix(b"\n").unwrap_or(text);
     &text[memchr::memrchr_iter(b'\n', finished).nth(before_last).map_or(0, |at| at + 1)..]
+}
+
+/// The last lines that a seat printed, as plain text.
+pub fn last_words(seat: &Seat, count: usize) -> String {
+    const MOST_BYTES: usize = 4000;
+    let (mut plain, mut text) = (Plain::default(), String::new());
+    let _ = Reader::new(seat.log.as_path()).read(|bytes| {
+        plain.feed(bytes, &mut text);
+        text.drain(..text.ceil_char_boundary(text.len().saturating_sub(MOST_BYTES)));
+        Ok(())
+    });
+    plain.flush(true, &mut text);
+    String::from_utf8_lossy(last_lines(text.trim().as_bytes(), count)).into_owned()
 }
 
 struct Printer {

@@ -24,6 +24,7 @@ mod session;
 mod slot;
 mod status;
 mod stop;
+mod task;
 mod tunnel;
 mod wait;
 mod worktree;
@@ -83,11 +84,16 @@ enum Command {
     /// Look after the checkouts of this repository
     #[command(subcommand)]
     Worktree(worktree::Command),
+    /// Queue work for agents, and have it run and recovered unattended
+    #[command(subcommand)]
+    Task(task::Command),
+    /// Merge branches onto the base one at a time, each only if the check passes
+    Land(task::land::Args),
     /// Run a command once its pool has a free slot, inside a seat or outside
     Slot(slot::Args),
     /// Run a command holding a lock, like flock(1), but with a bound and no way to wedge
     Lock(lock::Args),
-    /// Show what has happened at admission: timeouts, drains and rotated locks
+    /// Show what has happened to your seats and the host, in order
     Events(events::Args),
     #[command(hide = true)]
     Tunnel(tunnel::Args),
@@ -112,10 +118,18 @@ fn run(Cli { command, global }: Cli) -> Result<u8> {
         Command::Rm(args) => rm::run(&mut session()?, &args),
         Command::Worktree(command) => worktree::run(&mut session()?, command),
         Command::Slot(args) => slot::run(global, args),
+        Command::Task(command) => task::run(global, command),
+        Command::Land(args) => task::land::run(session()?, &args),
         Command::Tunnel(args) => tunnel::run(args),
         Command::Lock(args) => lock::run(args),
         Command::Events(args) => events::run(&mut session()?, &args),
     }
+}
+
+fn usage_error(usage: &clap::Error) -> Error {
+    let text = usage.to_string();
+    Error::new(Code::Usage, text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: "))
+        .hint("see --help")
 }
 
 fn parse_and_run<C: Parser>(wants_json: fn(&C) -> bool, run: fn(C) -> Result<u8>) -> u8 {
@@ -125,9 +139,7 @@ fn parse_and_run<C: Parser>(wants_json: fn(&C) -> bool, run: fn(C) -> Result<u8>
         Err(usage)
             if usage.use_stderr() && env::args_os().take_while(|word| word != "--").any(|word| word == "--json") =>
         {
-            let text = usage.to_string();
-            let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-            (true, Err(Error::new(Code::Usage, message).hint("see --help")))
+            (true, Err(usage_error(&usage)))
         }
         Err(usage) => usage.exit(),
     };

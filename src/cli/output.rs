@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use jiff::Timestamp;
+use rustix::event::{PollFd, PollFlags};
 use serde::Serialize;
 
 use crate::model::{Context, Error, Exit, OsText, Reason, Result, Seat, Span, Waiting, printable, word};
@@ -14,6 +15,15 @@ pub fn written(outcome: io::Result<()>) -> Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome.context("cannot write the output"),
     }
+}
+
+/// For a command that waits between its lines: it ends as soon as its reader has left.
+pub fn leave_with_reader() {
+    std::thread::spawn(|| {
+        // A pipe reports an error once its reader has left, with nothing written to it.
+        let _ = crate::protocol::wait_for(&mut [PollFd::new(&io::stdout(), PollFlags::empty())], None);
+        std::process::exit(0)
+    });
 }
 
 pub fn text(lines: &str) -> Result<()> {

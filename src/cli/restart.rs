@@ -31,7 +31,17 @@ fn resume_command(old: &Seat, profile: &Profile) -> Option<Vec<OsText>> {
         let entries = old.home.iter().flat_map(|home| std::fs::read_dir(home.as_path().join(folder)));
         entries.flatten().next().is_some()
     };
-    profile.resume.as_ref()?.if_any_in.as_ref().is_none_or(has_any).then(|| profile.resume_command(&old.command))?
+    profile.resume.as_ref()?.if_any_in.as_ref().is_none_or(has_any).then_some(())?;
+    let Some(command) = profile.resume_command(&old.command) else {
+        output::say(format_args!("{} does not run its agent directly, so its command starts afresh", old.name));
+        return None;
+    };
+    let is_dropped =
+        |word: &&OsText| word.as_bytes().starts_with(b"-") && !command.contains(word) && word.as_bytes() != b"-p";
+    let dropped: Vec<_> = old.command.iter().filter(is_dropped).cloned().collect();
+    (!dropped.is_empty())
+        .then(|| output::say(format_args!("{} resumes without {:.200}", old.name, output::command(&dropped))));
+    Some(command)
 }
 
 fn restart(session: &mut Session, args: &Args, old: &Seat) -> Result<Seat> {

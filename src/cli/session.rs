@@ -116,6 +116,11 @@ impl Session {
         })
     }
 
+    /// For another thread to open the like of this with.
+    pub fn global(&self) -> Global {
+        Global { json: self.json, owner: self.client.owner().map(str::to_owned) }
+    }
+
     /// Root reads no file of another owner's.
     pub fn settings_file(&self) -> Option<PathBuf> {
         owner_settings_file().filter(|_| !self.for_another)

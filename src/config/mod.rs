@@ -7,9 +7,11 @@ mod places;
 mod profile;
 mod repository;
 mod settings;
+mod tasks;
 
 pub use admission::{Admission, host_memory};
-pub use places::{Places, owner_settings_file, worktrees_folder};
+pub use places::{Places, owner_settings_file, tasks_folder, worktrees_folder};
 pub use profile::Profile;
 pub use repository::RepositorySettings;
 pub use settings::{Access, Settings, UidRange};
+pub use tasks::TaskSettings;

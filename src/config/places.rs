@@ -28,6 +28,10 @@ pub fn worktrees_folder() -> Option<PathBuf> {
     Some(xdg_folder("XDG_DATA_HOME", ".local/share")?.join("seat/worktrees"))
 }
 
+pub fn tasks_folder() -> Option<PathBuf> {
+    Some(worktrees_folder()?.with_file_name("tasks"))
+}
+
 impl Places {
     pub fn system() -> Self {
         Self { runtime: "/run/seat".into(), state: "/var/lib/seat".into(), settings: "/etc/seat/config.toml".into() }

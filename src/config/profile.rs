@@ -27,7 +27,8 @@ pub struct Resume {
     arguments: Vec<String>,
     headless_when: Vec<String>,
     headless_arguments: Vec<String>,
-    /// Options of the first command that go after the arguments. One that ends in `=` takes a value.
+    /// Options of the first command that go after the arguments. One that ends in `=` takes a value,
+    /// and one that ends in `...` several.
     keep: Vec<String>,
     /// Those that go before them.
     keep_first: Vec<String>,
@@ -70,10 +71,15 @@ pub struct Profile {
 
 fn load(name: &str, folder: Option<&Path>) -> Result<Option<File>> {
     let shipped = SHIPPED.iter().find(|shipped| shipped.0 == name).map(|shipped| shipped.1);
-    let Some(path) = folder.map(|folder| folder.join(format!("{name}.toml"))).filter(|path| path.exists()) else {
+    let Some(path) =
+        folder.map(|folder| folder.join(format!("{name}.toml"))).filter(|path| path.symlink_metadata().is_ok())
+    else {
         return Ok(shipped.map(|text| parse_toml(text).expect("a test reads each shipped profile")));
     };
     let invalid = |problem| Error::new(Code::InvalidSettings, format!("{}: {problem}", path.display()));
+    if !path.exists() {
+        return Err(invalid("it is a link that leads nowhere".to_owned()));
+    }
     let text = Settings::read(&path)?;
     // Alone first, so that a mistake is named with its line.
     parse_toml::<File>(&text).and_then(|file| Profile::default().add(file).furnishing.validate()).map_err(invalid)?;
@@ -94,16 +100,22 @@ fn own_names(folder: Option<&Path>) -> Vec<String> {
 
 /// The options among `arguments` that `keep` names, with their values.
 fn kept(arguments: &[OsText], keep: &[String]) -> Vec<OsText> {
-    let (mut kept, mut rest) = (Vec::new(), arguments.iter().take_while(|argument| argument.as_bytes() != b"--"));
+    let (mut kept, mut rest) =
+        (Vec::new(), arguments.iter().take_while(|argument| argument.as_bytes() != b"--").peekable());
     while let Some(argument) = rest.next() {
-        let word = argument.as_bytes();
-        if keep.iter().any(|option| option.as_bytes().strip_suffix(b"=") == Some(word)) {
-            kept.extend([argument].into_iter().chain(rest.next()).cloned());
-        } else if keep
-            .iter()
-            .any(|option| word == option.as_bytes() || (option.ends_with('=') && word.starts_with(option.as_bytes())))
-        {
+        for option in keep {
+            let name = option.trim_end_matches(['=', '.']);
+            let attached = argument.as_bytes().strip_prefix(name.as_bytes());
+            let Some(attached) = attached.filter(|rest| rest.is_empty() || rest[0] == b'=' || !name.starts_with("--"))
+            else {
+                continue;
+            };
             kept.push(argument.clone());
+            kept.extend(rest.next_if(|_| attached.is_empty() && name != option).cloned());
+            let is_a_value =
+                |word: &&OsText| option.ends_with("...") && attached.is_empty() && !word.as_bytes().starts_with(b"-");
+            kept.extend(std::iter::from_fn(|| rest.next_if(is_a_value)).cloned());
+            break;
         }
     }
     kept
@@ -146,7 +158,8 @@ impl Profile {
             return Ok(with(name, if name == DEFAULT { None } else { load(file, folder)? }.unwrap_or_default()));
         }
         let command = program.and_then(|program| program.as_path().file_name()?.to_str()).unwrap_or(DEFAULT);
-        let has_own = |name: &str| folder.is_some_and(|folder| folder.join(format!("{name}.toml")).exists());
+        let has_own =
+            |name: &str| folder.is_some_and(|folder| folder.join(format!("{name}.toml")).symlink_metadata().is_ok());
         // A shipped profile is for the command of its name, so the others need not be read.
         for name in names.iter().filter(|name| *name != DEFAULT && (*name == command || has_own(name))) {
             let is_for = |file: &File| {
@@ -201,6 +214,8 @@ mod tests {
                 "/bin/claude --model opus fix --verbose --effort=low",
                 "/bin/claude --continue --model opus --verbose --effort=low",
             ),
+            ("claude --disallowedTools Bash Edit --bare", "claude --continue --disallowedTools Bash Edit --bare"),
+            ("codex -sread-only --oss fix", "codex --no-daemon -sread-only --oss resume --last"),
             ("codex -s read-only fix -m x", "codex --no-daemon -s read-only resume --last -m x"),
         ] {
             let profile = Profile::find(None, words(first).first(), None).unwrap();

@@ -11,6 +11,14 @@ use crate::model::{Code, Error, Result};
 #[serde(default, deny_unknown_fields)]
 pub struct RepositorySettings {
     pub worktree: Worktree,
+    pub land: Land,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Land {
+    /// A shell command that must pass, inside a seat, on whatever is to become the base.
+    pub check: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -25,10 +33,13 @@ pub struct Worktree {
 impl RepositorySettings {
     pub fn load(checkout: &Path) -> Result<Self> {
         let file = checkout.join(".seat.toml");
-        let invalid = |problem: String| Error::new(Code::InvalidSettings, format!("{}: {problem}", file.display()));
         if file.symlink_metadata().is_ok_and(|found| !found.is_file()) {
-            return Err(invalid("it must be a plain file".to_owned()));
+            return Err(Error::new(Code::InvalidSettings, format!("{}: it must be a plain file", file.display())));
         }
-        parse_toml(&Settings::read(&file)?).map_err(invalid)
+        Self::parse(&Settings::read(&file)?, &file.to_string_lossy())
+    }
+
+    pub fn parse(text: &str, source: &str) -> Result<Self> {
+        parse_toml(text).map_err(|problem| Error::new(Code::InvalidSettings, format!("{source}: {problem}")))
     }
 }

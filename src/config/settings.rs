@@ -27,6 +27,7 @@ pub struct Settings {
     pub launch: Launch,
     pub attach: Attach,
     pub notify: Notify,
+    pub tasks: super::TaskSettings,
 }
 
 /// Who, besides root, may use an installed authority.
@@ -193,7 +194,7 @@ impl Settings {
             return Err("admission.wait must be at most 30 days".to_owned());
         }
         self.slots.0.keys().try_for_each(|pool| pool.parse::<Name>().map(drop))?;
-        self.limits.validate()
+        self.tasks.validate().and(self.limits.validate())
     }
 }
 

@@ -130,9 +130,12 @@ impl Layout {
     }
 
     /// Root must run nothing that another user could swap.
-    pub(super) fn check_folders(&self) -> Result<()> {
+    pub fn check_folders(&self) -> Result<()> {
         let is_open = |folder: &&Path| {
-            folder.metadata().is_ok_and(|found| ![0, self.owner()].contains(&found.uid()) || found.mode() & 0o002 != 0)
+            folder.metadata().is_ok_and(|found| {
+                ![0, self.owner()].contains(&found.uid())
+                    || found.mode() & if found.gid() == 0 { 0o002 } else { 0o022 } != 0
+            })
         };
         let folders = [self.versions(), self.unit(""), self.prefix.join("libexec")];
         match folders.iter().flat_map(|folder| folder.ancestors()).find(is_open).filter(|_| !self.is_users()) {

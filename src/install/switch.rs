@@ -70,7 +70,10 @@ impl Layout {
 
     /// Nothing that someone else put there is replaced.
     pub(super) fn check_way(&self, links: &BTreeMap<PathBuf, PathBuf>) -> Result<()> {
-        let is_foreign = |(link, to): &(&PathBuf, &PathBuf)| link.symlink_metadata().is_ok() && !self.is_ours(link, to);
+        let is_foreign = |(link, to): &(&PathBuf, &PathBuf)| {
+            link.symlink_metadata().is_ok()
+                && !(self.is_ours(link, to) && (link.is_symlink() || self.active().is_symlink()))
+        };
         let active = Some(self.active()).filter(|active| active.exists() && !active.is_symlink());
         match active.or(links.iter().find(is_foreign).map(|(link, _)| link.clone())) {
             Some(path) => Err(Error::new(Code::InstallConflict, format!("{} is in the way", path.display()))

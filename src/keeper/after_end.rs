@@ -1,6 +1,5 @@
 //! The command that an owner asked to have run, unconfined, once a seat has ended.
 
-use std::io::{Read, Seek};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -40,9 +39,7 @@ impl AfterEnd {
             if !wait_for(&mut [PollFd::new(&process, PollFlags::IN)], Some(Instant::now() + PATIENCE))? {
                 return Err(std::io::Error::other("it is still running"));
             }
-            let mut bytes = Vec::new();
-            said.rewind().and_then(|()| said.take(MOST_SAID).read_to_end(&mut bytes))?;
-            Ok(String::from_utf8_lossy(&bytes)
+            Ok(crate::durable::start_of(&mut said, MOST_SAID)?
                 .lines()
                 .map(|line| line.trim_start_matches("seat: ").to_owned())
                 .collect())

@@ -1,6 +1,5 @@
 //! Runs an owner's notification command. It is forked by the spawner, and becomes the owner at once.
 
-use std::io::{Read, Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -48,16 +47,14 @@ fn notify(Notification { owner, settings, notice, event, seat }: Notification) -
     let mut run = || {
         sys::reap_automatically(false)?;
         rustix::process::umask(0o022.into());
-        let (mut input, mut said) = (crate::durable::in_memory(b"")?, crate::durable::in_memory(b"")?);
-        writeln!(input, "{json}").and_then(|()| input.rewind())?;
+        let (input, mut said) =
+            (crate::durable::in_memory(format!("{json}\n").as_bytes())?, crate::durable::in_memory(b"")?);
         let mut child = command.stdin(input).stdout(said.try_clone()?).stderr(said.try_clone()?).spawn()?;
         let process = rustix::process::pidfd_open(Pid::from_child(&child), PidfdFlags::empty())?;
         if !wait_for(&mut [PollFd::new(&process, PollFlags::IN)], Some(Instant::now() + DEADLINE))? {
             rustix::process::kill_process_group(Pid::from_child(&child), Signal::KILL)?;
         }
-        let (status, mut text) = (child.wait()?, Vec::new());
-        said.rewind().and_then(|()| said.take(500).read_to_end(&mut text))?;
-        std::io::Result::Ok((status, String::from_utf8_lossy(&text).trim().to_owned()))
+        std::io::Result::Ok((child.wait()?, crate::durable::start_of(&mut said, 500)?))
     };
     match run().context("cannot run it")? {
         (status, _) if status.success() => Ok(()),

@@ -37,6 +37,10 @@ pub enum Code {
     LookupFailed,
     Git,
     DiskFull,
+    NoSuchTask,
+    Dirty,
+    Preflight,
+    Stalled,
     PortTaken,
     LedgerDamaged,
     Untrusted,
@@ -60,7 +64,8 @@ impl Code {
             | Self::QueueFull
             | Self::Draining
             | Self::LockTimeout
-            | Self::BranchTaken => 75,
+            | Self::BranchTaken
+            | Self::Stalled => 75,
             Self::Timeout => 124,
             Self::CommandNotExecutable => 126,
             Self::CommandNotFound => 127,

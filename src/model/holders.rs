@@ -8,6 +8,9 @@ pub struct Holders {
     pub files: Vec<HeldFile>,
     /// Processes that could not be looked into.
     pub unseen: usize,
+    /// The tasks and land tickets that need a folder, which the client fills in.
+    #[serde(skip)]
+    pub claims: Vec<(usize, String)>,
 }
 
 #[derive(Serialize, Deserialize)]

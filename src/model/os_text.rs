@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 ///
 /// In JSON, valid UTF-8 stands for itself and any other byte is NUL and two hex digits. No
 /// argument or path can hold a NUL, so ordinary strings never need escaping.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct OsText(OsString);
 
 impl OsText {

@@ -37,7 +37,7 @@ pub enum Request {
     Trial(Nothing),
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Launch {
     pub spec: Spec,
@@ -124,10 +124,13 @@ pub struct Drain {
     pub stop: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Events {
     pub since: Option<Timestamp>,
+    pub after: Option<i64>,
+    #[serde(default)]
+    pub follow: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -156,6 +159,8 @@ pub struct QueueReply {
 #[derive(Serialize, Deserialize)]
 pub struct EventsReply {
     pub events: Vec<Event>,
+    pub cursor: i64,
+    pub more: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -231,6 +236,7 @@ impl Request {
         match self {
             Self::Wait(_) | Self::Stop(_) | Self::Restart(_) | Self::Remove(_) | Self::Drain(_) => None,
             Self::Launch(launch) if launch.replace.is_some() => None,
+            Self::Events(events) if events.follow => None,
             Self::Slot(_) => Some(Duration::from_secs(15)),
             _ => Some(Duration::from_secs(75)),
         }
@@ -246,6 +252,6 @@ impl Request {
     }
 
     pub fn needs_more(&self) -> bool {
-        matches!(self, Self::Launch(launch) if launch.attach)
+        matches!(self, Self::Launch(launch) if launch.attach) || matches!(self, Self::Events(events) if events.follow)
     }
 }

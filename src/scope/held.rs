@@ -125,5 +125,5 @@ pub fn held_files(owner: u32, paths: &[OsText]) -> io::Result<Holders> {
     });
     // With hidepid, other users' processes are not even listed.
     let unseen = unseen.into_iter().sum::<usize>().max(usize::from(!pids.contains(&1)));
-    Ok(Holders { seats: Vec::new(), files: files.into_iter().flatten().collect(), unseen })
+    Ok(Holders { seats: Vec::new(), claims: Vec::new(), files: files.into_iter().flatten().collect(), unseen })
 }

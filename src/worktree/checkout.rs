@@ -50,7 +50,7 @@ const OPERATIONS: [(&str, &str); 7] = [
 ];
 
 impl Checkout {
-    pub(super) fn private(path: PathBuf) -> Self {
+    pub fn private(path: PathBuf) -> Self {
         Self { git: path.join(".git"), path, kind: Kind::Private }
     }
 
@@ -149,9 +149,18 @@ impl Repository {
         Ok(around.max_by_key(|checkout| checkout.path.as_os_str().len()))
     }
 
+    pub fn checkouts_on(&self, branch: &str) -> Result<Vec<Checkout>> {
+        let own = self.private_checkout(branch).path;
+        let is_on =
+            |checkout: &Checkout| if checkout.is_private() { Ok(checkout.path == own) } else { checkout.is_on(branch) };
+        self.checkouts()?
+            .into_iter()
+            .filter_map(|checkout| is_on(&checkout).map(|is_on| is_on.then_some(checkout)).transpose())
+            .collect()
+    }
+
     pub(super) fn is_checked_out(&self, branch: &str) -> Result<bool> {
-        let own: Vec<_> = self.checkouts()?.into_iter().filter(|checkout| !checkout.is_private()).collect();
-        own.iter().try_fold(false, |found, checkout| Ok(found || checkout.is_on(branch)?))
+        Ok(self.checkouts_on(branch)?.iter().any(|checkout| !checkout.is_private()))
     }
 
     /// The commit of a checkout that shares this repository's refs.

@@ -72,6 +72,27 @@ impl Repository {
         Checkout::private(self.store.join("checkouts").join(file_name(branch, branch.as_bytes())))
     }
 
+    /// Gives a scratch checkout what a private one gets. Returns the script to run in it first.
+    pub fn furnish(
+        &self,
+        scratch: &super::land::Scratch,
+        source: &Path,
+        settings: &RepositorySettings,
+    ) -> Result<String> {
+        if let Some(source) = self.checkout_around(source)?.filter(|_| !settings.worktree.copy.is_empty()) {
+            copy_ignored(&source, &Shadow::of(self, &source)?, &settings.worktree.copy, &scratch.top)?;
+        }
+        let checkout = Checkout::private(scratch.top.clone());
+        let carried = self.clone_settings("");
+        let head = files::read_text(&checkout.git.join("HEAD"))?;
+        self.make_borrower(
+            &checkout.git,
+            &head,
+            &carried.iter().map(|(key, value)| (&key[..], &value[..])).collect::<Vec<_>>(),
+        )?;
+        Ok(setup_script(self, &checkout, settings, None)?.unwrap_or_default())
+    }
+
     /// What a private checkout reads of this repository.
     pub fn borrowed(&self) -> Result<Vec<PathBuf>> {
         let objects = self.common.join("objects");

@@ -8,7 +8,9 @@ mod checkout;
 mod create;
 mod files;
 mod git;
+mod harvest;
 mod import;
+mod land;
 mod merged;
 pub mod reap;
 mod repository;
@@ -20,5 +22,7 @@ pub mod survey;
 
 pub use checkout::Checkout;
 pub use create::{Wanted, foresee, prepare};
+pub use harvest::read_mail;
+pub use land::{Merged, some_of};
 pub use repository::Repository;
 pub use salvage::Salvage;

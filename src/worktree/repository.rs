@@ -119,6 +119,11 @@ impl Repository {
         Some(self.settings().rfind(|setting| setting.0 == key)?.1)
     }
 
+    /// A seat's name that no other repository's would be.
+    pub fn label(&self, purpose: &str) -> String {
+        file_name(purpose, self.common.as_os_str().as_bytes())
+    }
+
     pub(super) fn main_checkout(&self) -> Option<PathBuf> {
         let elsewhere = self.setting("core.worktree").and_then(|tree| self.common.join(path(tree)).canonicalize().ok());
         elsewhere.or(self.common.parent().filter(|_| self.common.ends_with(".git")).map(Path::to_owned))

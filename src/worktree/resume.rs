@@ -1,4 +1,4 @@
-//! Finding out whether a branch exists already, here or on the remote.
+//! The remote: finding out whether a branch exists already, there or here, and pushing one.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -38,7 +38,8 @@ impl Repository {
     /// Runs git against the remote, with the owner's credentials and none of the repository's settings.
     fn ask_remote(&self, deadline: &'static str, options: &[&str], wanted: &str) -> Result<Vec<u8>> {
         let Some((name, url)) = self.remote() else { return Ok(Vec::new()) };
-        let shadow = Shadow::empty(self)?;
+        let for_pushing = self.setting(&format!("remote.{name}.pushurl")).filter(|_| options.contains(&"push"));
+        let (url, shadow) = (for_pushing.map_or(url, OsStr::from_bytes), Shadow::empty(self)?);
         let git = Git::of(&shadow.file("")).with("GIT_OBJECT_DIRECTORY", self.common.join("objects")).online(deadline);
         // Known commits spare the remote from sending the whole history.
         let known =
@@ -50,6 +51,19 @@ impl Repository {
         git.run(&arguments).map_err(|error| {
             Error::new(Code::LookupFailed, format!("cannot tell what {name} has: {error}"))
                 .hint("--local goes by this repository alone")
+        })
+    }
+
+    /// Never by force. A remote that refuses is an error of git's, and one out of reach a failed lookup.
+    pub fn push(&self, branch: &str) -> Result<()> {
+        let Some(tip) = self.tip(branch)? else { return Ok(()) };
+        let pushed = self.ask_remote("600", &["push", "--quiet"], &format!("{tip}:refs/heads/{branch}"));
+        pushed.map(drop).map_err(|error| {
+            let said = error.message.split_once(": ").map_or("", |(_, said)| said);
+            Error::new(
+                if said.contains("rejected]") { Code::Git } else { error.code },
+                format!("cannot push {branch}: {said}"),
+            )
         })
     }
 

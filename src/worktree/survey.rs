@@ -205,6 +205,8 @@ pub(super) fn check_use(surveys: &mut [Survey], thorough: bool, ask: AskHolders<
                     .filter(|why| !why.starts_with("it changed") && !why.contains("is using it"))
                     .map_or(user.clone(), |why| format!("{why}; {user}")),
             );
+        } else if let Some((_, claim)) = holders.claims.iter().find(|(path, _)| *path == index) {
+            survey.kept = Some(claim.clone());
         } else if holders.unseen > 0 {
             survey.keep(|| {
                 format!("{} processes cannot be looked into; install seat, or pass --only-my-processes", holders.unseen)

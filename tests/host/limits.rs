@@ -67,6 +67,8 @@ fn a_child_that_outgrows_the_memory_dies_and_the_seat_lives() {
     seat.await_log("child 137");
     let living = seat.status();
     assert_eq!((&living["state"], &living["usage"]["limit_hits"]["memory"]), (&json!("running"), &json!(1)));
+    let told = format!("limit {} has had 1 processes killed", seat.handle);
+    eventually("the hit was an event while the seat lived", || seat.owner.seat(&["events"]).succeeds().contains(&told));
     seat.touch("go");
     let waited = seat.command("wait", &[]).run();
     assert!(waited.status == 0 && waited.stderr.contains("killed at the memory limit: 1"), "{waited:?}");

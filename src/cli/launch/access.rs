@@ -1,7 +1,7 @@
 //! What a launch lets a seat reach beyond its files.
 
 use crate::config::{Profile, Settings};
-use crate::model::{Code, Destination, Error, Net, OsText, Published, Result, Spec};
+use crate::model::{Code, Confine, Destination, Error, Net, OsText, Published, Result, Spec};
 
 #[derive(Clone, Default, clap::Args)]
 #[group(skip)]
@@ -31,10 +31,20 @@ impl Options {
         if self.net.is_none() {
             spec.allow = [&settings.launch.allow[..], &profile.allow, &self.allow].concat();
         }
+        if settings.launch.net == Some(Net::None) && self.allow.is_empty() {
+            spec.allow.clear();
+        }
         if !spec.allow.is_empty() {
             spec.allow.extend_from_slice(&profile.hosts);
         }
         spec.net = self.net.or(settings.launch.net).filter(|&net| net == Net::None && spec.allow.is_empty());
+        if spec.confine == Some(Confine::None) && spec.is_isolated() && self.net.is_none() && self.allow.is_empty() {
+            return Err(Error::new(
+                Code::Usage,
+                "your settings or the profile limit the network, which `--confine none` cannot",
+            )
+            .hint("add `--net host`"));
+        }
         spec.publish = self.publish.clone();
         if self.ssh_agent {
             let none = || {

@@ -2,6 +2,7 @@
 
 mod access;
 mod preview;
+mod unattended;
 
 use std::env;
 use std::ffi::OsString;
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 
 pub use self::access::own_agent;
+pub use self::unattended::{check_task_options, detached, to_its_end};
 use super::relay::{self, Relay};
 use super::session::Session;
 use super::{environment, output};
@@ -19,7 +21,8 @@ use crate::model::{
     Code, Confine, Context, Error, Generation, LimitRequest, MountRequest, Name, OsText, Patience, Result, Seat, Size,
     Spec, word,
 };
-use crate::protocol::api::{Launch, Lookup, Request};
+use crate::protocol::api::{Launch, Lookup, OneSeat, Request};
+use crate::protocol::varlink::Reply;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -66,6 +69,9 @@ pub struct Args {
     /// The program and its arguments [default: your shell]
     #[arg(trailing_var_arg = true)]
     command: Vec<OsString>,
+    /// It is a chore of seat's own, and no news to its owner.
+    #[arg(skip)]
+    is_own: bool,
 }
 
 fn absolute(path: &Path) -> Result<OsText> {
@@ -82,10 +88,10 @@ fn mounts(given: &[OsString], settings: &Settings, home: Option<&Path>) -> Resul
     texts.map(|text| resolve(MountRequest::parse(&text))).collect()
 }
 
-fn own_umask() -> u32 {
-    let mask = rustix::process::umask(0o077.into());
-    rustix::process::umask(mask);
-    mask.bits()
+/// Asking the kernel outright would change it for a moment, under any other thread.
+fn own_umask() -> Option<u32> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    u32::from_str_radix(status.lines().find_map(|line| line.strip_prefix("Umask:"))?.trim(), 8).ok()
 }
 
 /// The keeper checks this too, but by then a seat that is being replaced has been stopped.
@@ -104,11 +110,8 @@ pub fn say_notes(seat: &Seat) {
     }
 }
 
-pub fn run(session: &mut Session, mut args: Args) -> Result<u8> {
-    args.detach |= args.queue;
-    if session.json && !args.detach && !args.dry_run {
-        return Err(Error::new(Code::Usage, "--json needs --detach, since an attached seat's output is its own"));
-    }
+/// The request, and what must be held until the authority has it.
+fn prepare(session: &mut Session, mut args: Args) -> Result<(Launch, impl Sized + use<>)> {
     let settings = session.settings()?;
     let home = env::var_os("HOME").map(PathBuf::from).filter(|home| home.is_absolute() && !session.for_another);
     let has_terminal = args.detach || (stdin().is_terminal() && stdout().is_terminal());
@@ -121,14 +124,14 @@ pub fn run(session: &mut Session, mut args: Args) -> Result<u8> {
         profile: profile.name.clone().filter(|name| name != "default"),
         furnishing: profile.furnishing.clone(),
         settings: session.settings_file().filter(|file| !is_usual(file)).map(OsText::from),
-        notify: settings.notify.command.is_some() || session.for_another,
+        notify: !args.is_own && (settings.notify.command.is_some() || session.for_another),
         directory: absolute(args.directory.as_deref().unwrap_or(".".as_ref()))?,
         terminal: has_terminal.then(|| relay::terminal_size().unwrap_or(Size::DEFAULT)),
         confine: args.confine,
         mounts: mounts(&args.mount, &settings, home.as_deref())?,
         home: home.map(OsText::from),
         limits: args.limits,
-        umask: Some(own_umask()),
+        umask: own_umask(),
         ..Spec::default()
     };
     args.access.apply(&settings, &profile, &mut spec)?;
@@ -160,37 +163,37 @@ pub fn run(session: &mut Session, mut args: Args) -> Result<u8> {
         let may_be_running = replace.is_some() || args.key.is_some();
         checkout = Some(args.worktree.apply(session, name, may_be_running, args.dry_run, &mut spec)?);
     }
+    let (name, key, attach, queue, Patience { wait, priority }) =
+        (args.name, args.key, !args.detach, args.queue, args.patience);
+    Ok((Launch { spec, environment, name, replace, key, attach, queue, wait, priority }, checkout))
+}
+
+fn start(session: &mut Session, args: Args) -> Result<Reply<OneSeat>> {
+    let (launch, _held) = prepare(session, args)?;
+    session.launch(launch.wait, |wait, dropped| {
+        let replace = launch.replace.clone().map(|asked| dropped.unwrap_or(asked));
+        Request::Launch(Box::new(Launch { replace, wait, ..launch.clone() }))
+    })
+}
+
+pub fn run(session: &mut Session, mut args: Args) -> Result<u8> {
+    args.detach |= args.queue;
     if args.dry_run {
-        return preview::run(session, Launch { environment, name: args.name, ..Launch::of(spec) });
+        let (launch, _) = prepare(session, args)?;
+        return preview::run(session, launch);
     }
-    let reply = session.launch(args.patience.wait, |wait, dropped| {
-        Request::Launch(Box::new(Launch {
-            spec: spec.clone(),
-            environment: environment.clone(),
-            name: args.name.clone(),
-            replace: replace.clone().map(|asked| dropped.unwrap_or(asked)),
-            key: args.key.clone(),
-            attach: !args.detach,
-            queue: args.queue,
-            wait,
-            priority: args.patience.priority,
-        }))
-    })?;
-    drop(checkout);
+    if session.json && !args.detach {
+        return Err(Error::new(Code::Usage, "--json needs --detach, since an attached seat's output is its own"));
+    }
+    let (is_detached, detach_key) = (args.detach, session.settings()?.attach.detach_key);
+    let reply = start(session, args)?;
     let seat = reply.parameters.seat;
     say_notes(&seat);
-    if args.detach {
-        if stderr().is_terminal() && stdout().is_terminal() && !session.json {
-            output::say(format_args!(
-                "`seat attach {}` attaches, and {} detaches",
-                seat.name, settings.attach.detach_key
-            ));
-        }
-        return session.report(&seat, &seat.handle);
+    if !is_detached {
+        return relay::run(session, seat, Relay::Attach { launching: reply.continues, read_only: false, detach_key });
     }
-    relay::run(
-        session,
-        seat,
-        Relay::Attach { launching: reply.continues, read_only: false, detach_key: settings.attach.detach_key },
-    )
+    if stderr().is_terminal() && stdout().is_terminal() && !session.json {
+        output::say(format_args!("`seat attach {}` attaches, and {detach_key} detaches", seat.name));
+    }
+    session.report(&seat, &seat.handle)
 }

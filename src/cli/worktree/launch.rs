@@ -5,6 +5,10 @@ use crate::cli::session::Session;
 use crate::model::{Code, Error, MountRequest, Name, OsText, Result, Spec};
 use crate::worktree::{Wanted, foresee, prepare};
 
+/// git, for a commit that no hook or missing name can stop.
+const GIT: &str =
+    "git -c core.hooksPath=/dev/null -c commit.gpgSign=false -c user.name=seat -c user.email=seat@localhost";
+
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
@@ -17,6 +21,9 @@ pub struct Options {
     /// Do not look for the branch on the remote
     #[arg(long, requires = "worktree")]
     local: bool,
+    /// Merge this commit first, unless that would conflict
+    #[arg(long, value_name = "COMMIT", requires = "worktree", hide = true)]
+    catch_up: Vec<String>,
 }
 
 impl Options {
@@ -55,7 +62,12 @@ impl Options {
         spec.exclusive = Some((&prepared.top).into());
         spec.mounts
             .extend(prepared.borrowed.iter().map(|folder| MountRequest { path: folder.into(), writable: false }));
-        spec.setup = prepared.setup.clone();
+        let merges = self.catch_up.iter().filter(|commit| commit.bytes().all(|byte| byte.is_ascii_hexdigit()));
+        let merges = merges.map(|commit| {
+            format!("{GIT} merge --quiet --no-edit {commit} > /dev/null 2>&1 || git merge --abort 2> /dev/null || :\n")
+        });
+        spec.setup =
+            Some(prepared.setup.iter().cloned().chain(merges).collect::<String>()).filter(|script| !script.is_empty());
         let mut data = std::ffi::OsString::from("XDG_DATA_HOME=");
         data.extend(std::env::var_os("XDG_DATA_HOME"));
         spec.after_end = ["env".into(), data.into()]

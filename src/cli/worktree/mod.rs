@@ -9,11 +9,13 @@ mod settle;
 use std::path::{Path, PathBuf};
 
 pub use launch::Options;
+pub use settle::{commit_inside, showing};
 
 use super::output;
 use super::session::Session;
 use crate::model::{Code, Error, Holders, OsText, Result};
 use crate::protocol::api::{AskHolders, Request};
+use crate::task::Store;
 use crate::worktree::{Checkout, Repository};
 
 #[derive(clap::Subcommand)]
@@ -39,7 +41,7 @@ pub enum Command {
     Purge(restore::PurgeArgs),
 }
 
-fn refuse_for_another(session: &Session) -> Result<()> {
+pub fn refuse_for_another(session: &Session) -> Result<()> {
     if session.for_another {
         return Err(Error::new(Code::PermissionDenied, "git is never run as root for another owner")
             .hint("run this as that user, without sudo"));
@@ -47,8 +49,15 @@ fn refuse_for_another(session: &Session) -> Result<()> {
     Ok(())
 }
 
-fn ask_holders(session: &mut Session, paths: Vec<OsText>, processes: bool) -> Result<Holders> {
-    Ok(session.client.call(&Request::Holders(AskHolders { paths, processes }))?.parameters)
+pub fn ask_holders(session: &mut Session, paths: Vec<OsText>, processes: bool) -> Result<Holders> {
+    let tasks = Store::open_if_there()?.filter(|_| processes).map(|store| store.all()).transpose()?.unwrap_or_default();
+    let claim = |(index, path)| {
+        let task = tasks.iter().find(|task| task.is_open() && task.checkouts.contains(path))?;
+        let what = if task.work.is_some() { "the task" } else { "the land ticket" };
+        Some((index, format!("{what} {} needs it, and is {}", task.name, task.state())))
+    };
+    let claims = paths.iter().enumerate().filter_map(claim).collect();
+    Ok(Holders { claims, ..session.client.call(&Request::Holders(AskHolders { paths, processes }))?.parameters })
 }
 
 /// Does what a keeper's death, a reboot or a killed run left undone.

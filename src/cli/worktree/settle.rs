@@ -1,11 +1,13 @@
 //! `seat worktree settle`. The commit is made inside a seat, since it runs the checkout's own filters.
 
-use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
-use crate::cli::output;
+use crate::cli::logs::last_words;
 use crate::cli::session::Session;
-use crate::model::{Code, Context, Error, OsText, Result};
+use crate::cli::{launch, output};
+use crate::model::{Code, Error, OsText, Result};
+use crate::worktree::{Checkout, Repository};
 
 const COMMIT: &str = r#"git add --all && { git diff --cached --quiet || {
     git var GIT_COMMITTER_IDENT > /dev/null 2>&1 || set -- -c user.name=seat -c user.email=seat@localhost
@@ -18,6 +20,33 @@ pub struct Args {
     /// Only show what would be committed
     #[arg(short = 'n', long)]
     dry_run: bool,
+}
+
+/// The options that give a seat a checkout which borrows the repository's objects.
+pub fn showing(repository: &Repository, top: &Path) -> Result<Vec<OsString>> {
+    let mounts = repository.borrowed()?.into_iter().flat_map(|folder| ["--mount".into(), folder.into()]);
+    Ok(["-C".into(), top.into()].into_iter().chain(mounts).collect())
+}
+
+/// Runs a script, with its arguments, in a seat in the checkout.
+pub fn commit_inside(
+    session: &mut Session,
+    repository: &Repository,
+    checkout: &Checkout,
+    script: &[&str],
+) -> Result<()> {
+    let mut words = if checkout.is_private() {
+        showing(repository, &checkout.path)?
+    } else {
+        vec!["-C".into(), (&checkout.path).into()]
+    };
+    words.extend(["--timeout=1h", "--", "sh", "-c"].iter().chain(script).map(OsString::from));
+    match launch::to_its_end(session, words, |seat| last_words(seat, 5))? {
+        (exit, _) if exit.status() == 0 => Ok(()),
+        (_, said) => {
+            Err(Error::new(Code::Git, format!("cannot commit in {}: {said:.500}", OsText::from(&checkout.path))))
+        }
+    }
 }
 
 pub fn run(session: &mut Session, args: &Args) -> Result<u8> {
@@ -45,19 +74,7 @@ pub fn run(session: &mut Session, args: &Args) -> Result<u8> {
             continue;
         }
         if !args.dry_run && !changes.is_empty() {
-            let mut seat = Command::new("/proc/self/exe");
-            let borrowed = if checkout.is_private() { repository.borrowed()? } else { Vec::new() };
-            seat.args(["launch", "-C"])
-                .arg(&checkout.path)
-                .args(borrowed.iter().flat_map(|folder| ["--mount".as_ref(), folder.as_os_str()]));
-            let ran =
-                seat.args(["--", "sh", "-c", COMMIT]).stdin(Stdio::null()).output().context("cannot launch a seat")?;
-            if !ran.status.success() {
-                return Err(Error::new(
-                    Code::Git,
-                    format!("cannot commit in {shown}: {:.500}", String::from_utf8_lossy(&ran.stderr).trim()),
-                ));
-            }
+            commit_inside(session, &repository, &checkout, &[COMMIT])?;
             repository.import(&checkout, false)?.into_iter().for_each(output::say);
         }
         let changes: Vec<_> = changes.iter().map(OsText::from).collect();

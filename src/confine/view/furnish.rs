@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Access, Entry, Facts, Kind, shown};
+use super::tools::tidy;
+use super::{Access, Entry, Facts, Kind, shown, system};
 use crate::model::{Bytes, Context, Copied, OsText, Result};
 
 /// Where the owner's side of each layer is shown.
@@ -53,34 +54,52 @@ fn adapted(text: &str, copied: &Copied, folders: Option<(&Path, &Path)>) -> Resu
     all.retain(|key, _| !copied.omit.contains(key));
     if let Some(table) = copied.by_folder.as_ref().and_then(|key| all.get_mut(key)) {
         let own = folders.and_then(|(known, seats)| {
-            Some((seats.to_str()?, known.ancestors().find_map(|folder| table.get(folder.to_str()?))?.clone()))
+            let (folder, mut entry) =
+                known.ancestors().find_map(|folder| Some((folder, table.get(folder.to_str()?)?.clone())))?;
+            // A folder above passes on flags such as trust, and not its lists of tools and servers.
+            entry.as_object_mut()?.retain(|_, value| folder == known || !(value.is_array() || value.is_object()));
+            Some((seats.to_str()?, entry))
         });
         *table = own.into_iter().collect();
     }
     if is_toml { toml::to_string(&all).map_err(|error| error.to_string()) } else { Ok(Value::from(all).to_string()) }
 }
 
-fn copy(file: &Path, copied: &Copied, folders: Option<(&Path, &Path)>) -> Result<Option<OsText>, String> {
+fn copy(file: &Path, copied: &Copied, folders: Option<(&Path, &Path)>) -> Result<OsText, String> {
     let mut text = String::new();
     let opened = fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(file);
-    match opened.and_then(|opened| opened.take(LARGEST_FILE).read_to_string(&mut text)) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
-        read => read.map_err(|error| error.to_string())?,
-    };
+    opened.and_then(|opened| opened.take(LARGEST_FILE).read_to_string(&mut text)).map_err(|error| error.to_string())?;
     let content = adapted(&text, copied, folders)?;
     let too_large = || format!("it is larger than {}", Bytes(LARGEST_COPY as u64));
-    (content.len() <= LARGEST_COPY && !content.contains('\0')).then(|| Some(content.into())).ok_or_else(too_large)
+    (content.len() <= LARGEST_COPY && !content.contains('\0')).then(|| content.into()).ok_or_else(too_large)
+}
+
+/// Where `path` leads, if it is there, by at most one link.
+///
+/// That one lies in the owner's own home. Any further one may lie in a repository of dotfiles,
+/// where a seat or a `git pull` could have aimed it at anything.
+fn follow(path: &Path, notes: &mut Vec<String>) -> Option<PathBuf> {
+    let real = path.canonicalize().ok()?;
+    let link = path.ancestors().filter(|part| part.is_symlink()).last();
+    let named = link.and_then(|link| {
+        Some(tidy(&link.with_file_name("").join(fs::read_link(link).ok()?).join(path.strip_prefix(link).ok()?)))
+    });
+    if real == path || named.is_some_and(|named| named == real) || system::is_shown(&real) {
+        return Some(real);
+    }
+    notes.push(format!(
+        "{} leads through several links, so it is left out; `--mount {}` shows it",
+        shown(path),
+        shown(&real)
+    ));
+    None
 }
 
 /// Skills are often links into a folder of dotfiles, so what those lead to is shown too.
-fn linked_from(folder: &Path, home: &Path) -> Vec<PathBuf> {
+fn linked_from(folder: &Path, home: &Path, notes: &mut Vec<String>) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
-    links
-        .flat_map(|link| link.path().canonicalize())
-        .filter(|real| !home.starts_with(real))
-        .take(MOST_LINKS_FOLLOWED)
-        .collect()
+    let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())).take(MOST_LINKS_FOLLOWED);
+    links.filter_map(|link| follow(&link.path(), notes)).filter(|real| !home.starts_with(real)).collect()
 }
 
 /// `others` is what the seat is shown besides, which is left as it is.
@@ -90,14 +109,16 @@ pub fn furnish(facts: &Facts<'_>, home: &Path, workspace: Option<&Path>, others:
     let in_home = |path: &OsText| Some(home.join(path.as_path())).filter(is_free);
     let bind = |target: &Path, source: &Path, access| Entry::new(target, Kind::Bind { source: shown(source), access });
 
-    for target in wanted.read_only.iter().filter_map(in_home) {
-        let Ok(real) = target.canonicalize() else { continue };
-        furnished.entries.push(bind(&target, &real, Access::Read).optional());
-        let linked = linked_from(&real, home).into_iter().filter(is_free);
+    for target in wanted.read_only.iter().chain(&wanted.layer).filter_map(in_home) {
+        let linked = linked_from(&target, home, &mut furnished.notes).into_iter().filter(is_free);
         furnished.entries.extend(linked.map(|real| Entry::bind(real, Access::Read).optional()));
     }
+    for target in wanted.read_only.iter().filter_map(in_home) {
+        let real = follow(&target, &mut furnished.notes);
+        furnished.entries.extend(real.map(|real| bind(&target, &real, Access::Read).optional()));
+    }
     for (path, target) in wanted.layer.iter().filter_map(|path| Some((path, in_home(path)?))) {
-        let Some(real) = target.canonicalize().ok().filter(|real| real.is_dir()) else { continue };
+        let Some(real) = follow(&target, &mut furnished.notes).filter(|real| real.is_dir()) else { continue };
         let (lower, upper) =
             [Path::new(LOWER), &home.join(UPPER)].map(|top| top.join(flattened(path).as_path())).into();
         furnished.entries.push(bind(&lower, &real, Access::Read).optional());
@@ -116,8 +137,9 @@ pub fn furnish(facts: &Facts<'_>, home: &Path, workspace: Option<&Path>, others:
 
     let folders = workspace.map(|seats| (wanted.stands_for.as_ref().map_or(seats, OsText::as_path), seats));
     for (copied, file) in wanted.copy.iter().filter_map(|copied| Some((copied, in_home(&copied.path)?))) {
-        match copy(&file, copied, folders) {
-            Ok(content) => furnished.seeds.extend(content.map(|content| Seed::File { path: shown(&file), content })),
+        let Some(real) = follow(&file, &mut furnished.notes) else { continue };
+        match copy(&real, copied, folders) {
+            Ok(content) => furnished.seeds.push(Seed::File { path: shown(&file), content }),
             Err(why) => furnished.notes.push(format!("the seat gets no copy of {}: {why}", shown(&file))),
         }
     }
@@ -162,7 +184,8 @@ mod tests {
         let copied =
             |path: &str| Copied { path: path.into(), omit: vec!["key".into()], by_folder: Some("projects".into()) };
         let folders = Some((Path::new("/src/repo"), Path::new("/checkout")));
-        let json = r#"{"key": "secret", "theme": "dark", "projects": {"/src": {"trusted": true}, "/other": {}}}"#;
+        let json =
+            r#"{"key": "secret", "theme": "dark", "projects": {"/src": {"trusted": true, "tools": []}, "/other": {}}}"#;
         assert_eq!(
             adapted(json, &copied("a.json"), folders).unwrap(),
             r#"{"projects":{"/checkout":{"trusted":true}},"theme":"dark"}"#

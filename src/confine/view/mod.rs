@@ -19,6 +19,7 @@ pub use furnish::Seed;
 pub use git::{TRUSTED_PATH, git_setting};
 pub use network::{AGENT_SOCKET, PROXY_PORT};
 pub use system::user_records;
+pub use tools::tidy;
 
 use super::{Account, Credentials};
 use crate::config::Places;

@@ -49,7 +49,7 @@ fn is_bin(folder: &Path) -> bool {
 }
 
 /// `path` with its dots resolved but not its links.
-fn tidy(path: &Path) -> PathBuf {
+pub fn tidy(path: &Path) -> PathBuf {
     let mut tidy = PathBuf::new();
     for component in path.components() {
         match component {

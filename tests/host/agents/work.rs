@@ -27,6 +27,8 @@ fn interactive(agent: &str, ready: &str) {
             .contains("Be brief.")
     );
 
+    let saved = format!("grep -rlE 'finished apple' {}/.c* || true", seat.text("home"));
+    eventually("the agent had saved the conversation", || root_shell(&saved).contains(".jsonl"));
     // As in a reboot, nothing sees the end.
     signal(seat.number("keeper_pid"), Signal::KILL);
     eventually("the seat was lost", || seat.status()["state"] == "lost");

@@ -56,10 +56,12 @@ fn a_version_whose_bytes_differ_a_foreign_file_and_an_open_folder_are_refused() 
     build("one").arg("install").fails(125, "seat.1 is not as its manifest says");
     seatctl(&["rollback"]).fails(125, "has been altered");
 
-    root_shell("chown alice /usr/local/lib");
-    let ran = build("zero").arg("install").run();
-    root_shell("chown root /usr/local/lib");
-    assert!(ran.status == 125 && ran.stderr.contains("/usr/local/lib is not root's alone"), "{ran:?}");
+    for open in ["chown alice", "install -d -m 775 -g bob"] {
+        root_shell(&format!("{open} /usr/local/lib"));
+        let ran = build("zero").arg("install").run();
+        root_shell("install -d -m 755 -o root -g root /usr/local/lib");
+        assert!(ran.status == 125 && ran.stderr.contains("/usr/local/lib is not root's alone"), "{ran:?}");
+    }
     assert_runs(Some(&second));
 
     root_shell("rm /usr/local/bin/seat; echo mine > /usr/local/bin/seat");

@@ -50,6 +50,11 @@ fn a_profile_copies_shows_layers_and_shares_and_changes_nothing_of_the_owners() 
     assert_eq!(user.launch(&[], "cat $LOGIN/auth ~/.tool/cache/*").succeeds(), "in\nin\nwarm");
     assert_eq!(user.launch(&["--profile", "default"], "ls -A ~ | grep -c tool || true").succeeds(), "0");
     assert_eq!(files(), before);
+
+    // A seat that works on the dotfiles could do this.
+    user.shell("mkdir ~/keys; echo secret > ~/keys/text; rm -r ~/dotfiles/skill; ln -s ~/keys ~/dotfiles/skill");
+    let ran = user.launch(&[], "cat ~/keys/text ~/.tool/skills/one/text").run();
+    assert!(ran.text().is_empty() && ran.stderr.contains("leads through several links"), "{ran:?}");
     user.launch(&["--profile", "nope"], "true").fails(2, "there are tool, default, claude, codex");
 }
 
@@ -69,7 +74,7 @@ fn a_layer_opens_nothing_that_its_owner_cannot_read() {
 #[test]
 #[parallel]
 fn cargo_and_pip_build_from_the_owners_caches_with_no_network_in_a_login_shell() {
-    let user = owner("builder");
+    let user = owner("cached");
     let path = "/mnt/toolchain/bin:/usr/local/bin:/usr/bin";
     user.shell(&format!(
         r#"PATH={path}; git config --global user.name a; git config --global user.email a@example.org

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use crate::support::*;
 
 /// A new user, whose commands start in a repository with one commit.
-fn owner() -> User {
+pub fn owner() -> User {
     static OWNERS: AtomicU32 = AtomicU32::new(0);
     install();
     let mut user = User::create(&format!("owner{}", OWNERS.fetch_add(1, Ordering::Relaxed)));

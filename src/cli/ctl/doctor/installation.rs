@@ -65,7 +65,12 @@ impl Doctor {
             },
             (None, false) => self.ok("install", "none; an authority starts on demand"),
             (Some(version), false) => {
-                match self.layout.verify(&version).and_then(|()| self.layout.broken_links(&version)) {
+                match self
+                    .layout
+                    .check_folders()
+                    .and_then(|()| self.layout.verify(&version))
+                    .and_then(|()| self.layout.broken_links(&version))
+                {
                     Ok(broken) if broken.is_empty() => {
                         self.ok("install", format!("every file of {version} has its hash"))
                     }

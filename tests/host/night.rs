@@ -36,7 +36,7 @@ fn thirty_tasks_end_landed_or_needing_a_person_with_no_commit_lost_and_no_two_ru
     tasks.sort_by_key(|(name, ..)| name.chars().last());
     tasks.iter().for_each(|(name, script, _)| owner.add(name, &[], &format!("{OPENING}; {script}")));
 
-    let (mut watches, deadline) = ([owner.watch(), owner.watch()], Instant::now() + 5 * DEADLINE);
+    let (mut watches, deadline) = ([owner.watch(), owner.watch()], Instant::now() + 2 * DEADLINE);
     let states = || {
         owner
             .task(&["list", "--json"])

@@ -27,5 +27,5 @@ stage_build() {
         install -D "$(grep "\"name\":\"$name\"" <<< "$built" | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')" \
             "$stage/$name"
     done
-    ln --symbolic seat "$stage/seatctl"
+    ln --symbolic --force seat "$stage/seatctl"
 }

@@ -2,9 +2,11 @@
 //! host has no timer running.
 
 use std::cell::LazyCell;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::Authority;
+use super::seats::Live;
 use crate::model::{Activity, Seat, State};
 use crate::scope::ProcessTree;
 
@@ -24,21 +26,17 @@ pub struct Sample {
 }
 
 impl Authority {
-    fn cpu_times(&self, seats: &[&mut Seat]) -> Vec<Option<Duration>> {
-        let tree = LazyCell::new(ProcessTree::read);
-        let used = |seat: &&mut Seat| match &seat.cgroup {
-            Some(name) => self.scopes.cgroup_named(name)?.cpu_time(),
-            None => Some(tree.cpu_time(seat.keeper_pid?.try_into().ok()?)),
-        };
-        seats.iter().map(used).collect()
-    }
-
-    /// Judges each seat against its last sample, and returns those that must be watched to tell.
-    fn judge<'a>(&self, seats: Vec<&'a mut Seat>, watched: bool) -> Vec<&'a mut Seat> {
-        let (times, now, mut doubtful) = (self.cpu_times(&seats), Instant::now(), Vec::new());
-        for (seat, used) in seats.into_iter().zip(times) {
-            let Some((live, used)) = self.seats.live(&seat.generation).zip(used) else {
-                seat.activity = Activity::Unknown;
+    /// Judges each of `silent` against its last sample, and returns those that must be watched to tell.
+    fn judge(&self, living: &[Rc<Live>], silent: Vec<usize>, watched: bool, activities: &mut [Activity]) -> Vec<usize> {
+        let (tree, now, mut doubtful) = (LazyCell::new(ProcessTree::read), Instant::now(), Vec::new());
+        for index in silent {
+            let live = &living[index];
+            let used = live.look(|seat| match &seat.cgroup {
+                Some(name) => live.meter.get_or_init(|| self.scopes.cgroup_named(name)?.cpu_meter()).as_ref()?.read(),
+                None => Some(tree.cpu_time(seat.keeper_pid?.try_into().ok()?)),
+            });
+            let Some(used) = used else {
+                activities[index] = Activity::Unknown;
                 continue;
             };
             let last = live.cpu.get();
@@ -51,21 +49,25 @@ impl Authority {
             };
             live.cpu.set(Some(sample));
             if sample.was_working {
-                seat.activity = Activity::Working;
+                activities[index] = Activity::Working;
             } else if is_busy && span > RECENT {
-                doubtful.push(seat);
+                doubtful.push(index);
             }
         }
         doubtful
     }
 
-    pub(super) async fn measure_activity(&self, seats: &mut [Seat]) {
+    /// The activity of each, in order.
+    pub(super) async fn measure_activity(&self, living: &[Rc<Live>]) -> Vec<Activity> {
+        let mut activities: Vec<_> = living.iter().map(|live| live.look(|seat| seat.activity)).collect();
         let is_silent =
-            |seat: &&mut Seat| (seat.state, seat.activity, seat.reports) == (State::Running, Activity::Idle, false);
-        let doubtful = self.judge(seats.iter_mut().filter(is_silent).collect(), false);
+            |seat: &Seat| (seat.state, seat.activity, seat.reports) == (State::Running, Activity::Idle, false);
+        let silent = (0..living.len()).filter(|&index| living[index].look(is_silent)).collect();
+        let doubtful = self.judge(living, silent, false, &mut activities);
         if !doubtful.is_empty() {
             tokio::time::sleep(WATCH).await;
-            self.judge(doubtful, true);
+            self.judge(living, doubtful, true, &mut activities);
         }
+        activities
     }
 }

@@ -52,16 +52,17 @@ pub fn check(path: &Path) -> Result<usize> {
         return Ok(0);
     }
     let failed = |cause| failure(path, &cause);
-    let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(failed)?;
-    if !schema::is_usable(&connection).map_err(failed)? {
+    let ledger = Ledger::open_to_read(path)?;
+    let connection = &ledger.connection;
+    if !schema::is_usable(connection).map_err(failed)? {
         return Err(newer(path));
     }
     let verdict: String = connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0)).map_err(failed)?;
     if verdict != "ok" {
         return Err(damaged(format!("the ledger {} is damaged: {verdict}", path.display())));
     }
-    let records = Ledger { connection, path: path.to_owned() }.all(None);
-    records.map(|records| records.len()).map_err(|error| damaged(error.message))
+    let mut count = 0;
+    ledger.scan("", [], |_: Record| count += 1).map(|()| count).map_err(|error| damaged(error.message))
 }
 
 fn failure(path: &Path, cause: &rusqlite::Error) -> Error {
@@ -92,6 +93,11 @@ impl Ledger {
             .map_err(failed)?;
         schema::migrate(&mut connection, path).map_err(failed)?;
         Ok(Self { connection, path: path.to_owned() })
+    }
+
+    pub fn open_to_read(path: &Path) -> Result<Self> {
+        let opened = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
+        Ok(Self { connection: opened.map_err(|cause| failure(path, &cause))?, path: path.to_owned() })
     }
 
     /// Whatever can still be read of a damaged ledger. Damage ends a scan, so each row is sought apart.
@@ -129,7 +135,16 @@ impl Ledger {
         self.query(&format!("SELECT record FROM seats {clauses}"), parameters)
     }
 
+    fn scan<T: DeserializeOwned>(&self, clauses: &str, parameters: impl Params, take: impl FnMut(T)) -> Result<()> {
+        self.visit(&format!("SELECT record FROM seats {clauses}"), parameters, take)
+    }
+
     fn query<T: DeserializeOwned>(&self, sql: &str, parameters: impl Params) -> Result<Vec<T>> {
+        let mut all = Vec::new();
+        self.visit(sql, parameters, |one| all.push(one)).map(|()| all)
+    }
+
+    fn visit<T: DeserializeOwned>(&self, sql: &str, parameters: impl Params, mut take: impl FnMut(T)) -> Result<()> {
         let parse = |row: &rusqlite::Row<'_>| {
             serde_json::from_str(row.get_ref(0)?.as_str()?).map_err(|cause| {
                 rusqlite::Error::FromSqlConversionFailure(0, rusqlite::types::Type::Text, cause.into())
@@ -137,7 +152,7 @@ impl Ledger {
         };
         self.connection
             .prepare_cached(sql)
-            .and_then(|mut statement| statement.query_map(parameters, parse)?.collect())
+            .and_then(|mut statement| statement.query_map(parameters, parse)?.try_for_each(|one| one.map(&mut take)))
             .map_err(|cause| failure(&self.path, &cause))
     }
 
@@ -224,8 +239,14 @@ impl Ledger {
         self.select("WHERE ended_at IS NULL ORDER BY id", [])
     }
 
-    pub fn all(&self, owner: Option<u32>) -> Result<Vec<Record>> {
-        self.select("WHERE ?1 IS NULL OR owner = ?1 ORDER BY id", [owner])
+    /// Oldest first: every seat, or those that have ended since a time.
+    pub fn each(&self, owner: Option<u32>, ended_since: Option<Timestamp>, mut take: impl FnMut(Seat)) -> Result<()> {
+        #[derive(Deserialize)]
+        struct OnlySeat {
+            seat: Seat,
+        }
+        let clauses = "WHERE (?1 IS NULL OR owner = ?1) AND (?2 IS NULL OR ended_at >= ?2) ORDER BY id";
+        self.scan(clauses, params![owner, ended_since.map(Timestamp::as_millisecond)], |only: OnlySeat| take(only.seat))
     }
 
     pub fn last(&self) -> Result<Option<Record>> {

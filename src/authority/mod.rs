@@ -14,6 +14,7 @@ mod janitor;
 mod launch;
 mod ledger;
 mod limits;
+mod listing;
 mod news;
 mod pending;
 mod rebuild;

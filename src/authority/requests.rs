@@ -13,7 +13,7 @@ use super::ledger::Record;
 use super::seats::Live;
 use super::server::{Line, PROGRESS_EVERY};
 use crate::model::{
-    Code, Error, Generation, Health, Holders, Name, QueueEntry, Result, Seat, Span, State, Waiting, word,
+    Code, Error, Generation, Glance, Health, Holders, Name, QueueEntry, Result, Seat, Span, State, Tally, Waiting, word,
 };
 use crate::protocol::api::{EventsReply, Exact, Launch, QueueReply, Request};
 use crate::protocol::keeper;
@@ -28,6 +28,8 @@ const LONGEST_GRACE: Span = Span::seconds(86_400);
 pub enum Answer {
     Seat(Box<Seat>),
     Seats(Vec<Seat>),
+    Glances(Vec<Glance>),
+    Owners(Vec<Tally>),
     Cleared(Vec<String>),
     Waiting(Option<Waiting>),
     #[serde(untagged)]
@@ -188,23 +190,6 @@ impl Authority {
         }
     }
 
-    fn list(&self, caller: &Caller, all: bool) -> Result<Vec<Seat>> {
-        let owner = caller.only_owner();
-        if all {
-            return Ok(self
-                .seats
-                .ledger
-                .all(owner)?
-                .into_iter()
-                .map(|record| self.explain(self.seats.freshen(record).seat, true))
-                .collect());
-        }
-        let living = self.seats.living(|id| owner.is_none_or(|owner| id.owner == owner));
-        let mut seats: Vec<_> = living.iter().map(|live| self.explain(live.seat(), true)).collect();
-        seats.sort_by_key(|seat| seat.created_at);
-        Ok(seats)
-    }
-
     fn queue(self: &Rc<Self>, caller: &Caller) -> QueueReply {
         self.admit();
         let mut entries = [self.queued_launches(), self.slot_entries()].concat();
@@ -225,7 +210,7 @@ impl Authority {
         }
     }
 
-    fn with_usage(&self, mut seat: Seat) -> Seat {
+    pub(super) fn with_usage(&self, mut seat: Seat) -> Seat {
         if let Some(cgroup) =
             seat.cgroup.as_ref().filter(|_| !seat.state.has_ended()).and_then(|name| self.scopes.cgroup_named(name))
         {
@@ -263,15 +248,14 @@ impl Authority {
             }
             Request::Status(lookup) => {
                 let mut seat = self.with_usage(self.find(caller, &lookup.name, lookup.generation.as_ref())?.seat);
-                self.measure_activity(std::slice::from_mut(&mut seat)).await;
+                let living: Vec<_> = self.seats.live(&seat.generation).into_iter().collect();
+                seat.activity = self.measure_activity(&living).await.pop().unwrap_or(seat.activity);
                 self.explain(seat, true)
             }
             Request::Locate(exact) => self.once_started(self.find_current(caller, &exact)?.seat, line).await,
-            Request::List(list) => {
-                let mut seats = self.list(caller, list.all)?;
-                self.measure_activity(&mut seats).await;
-                return Ok(Answer::Seats(seats));
-            }
+            Request::List(list) => return self.list(caller, list).await.map(Answer::Seats),
+            Request::Glance(list) => return self.glance(caller, list.all).await.map(Answer::Glances),
+            Request::Report(asked) => return self.report(caller, asked.since).await.map(Answer::Owners),
             Request::Identify(lookup) => self.find(caller, &lookup.name, lookup.generation.as_ref())?.seat,
             Request::Wait(lookup) => {
                 self.once(self.find(caller, &lookup.name, lookup.generation.as_ref())?.seat, |_| false).await

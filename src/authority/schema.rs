@@ -32,7 +32,7 @@ const MIGRATIONS: &[&str] = &[
     "
     CREATE TABLE formats (version INTEGER PRIMARY KEY, oldest_reader INTEGER NOT NULL) STRICT;
     INSERT INTO formats VALUES (2, 2);
-    CREATE INDEX seats_by_end ON seats (ended_at) WHERE ended_at IS NOT NULL;
+    CREATE INDEX seats_by_age ON seats (owner, id, ended_at) WHERE ended_at IS NOT NULL;
     ",
 ];
 

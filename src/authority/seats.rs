@@ -1,6 +1,6 @@
 //! The seats that an authority knows: the living in memory, and all of them in the ledger.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
 
@@ -11,6 +11,7 @@ use super::ledger::{Ledger, Record};
 use super::news::Allowance;
 use crate::model::{Context, Generation, LimitHits, Name, OsText, Result, Seat, SeatId, Spec, State};
 use crate::protocol::keeper::Request;
+use crate::scope::CpuMeter;
 
 pub fn random_generation() -> Result<Generation> {
     let mut bytes = [0; 8];
@@ -26,6 +27,7 @@ pub struct Live {
     orders: RefCell<VecDeque<Request>>,
     orders_changed: Notify,
     pub cpu: Cell<Option<Sample>>,
+    pub meter: OnceCell<Option<CpuMeter>>,
     pub events: Allowance,
     pub notifications: Allowance,
     pub told_hits: RefCell<LimitHits>,
@@ -38,6 +40,10 @@ impl Live {
 
     pub fn seat(&self) -> Seat {
         self.record.borrow().seat.clone()
+    }
+
+    pub fn look<T>(&self, read: impl FnOnce(&Seat) -> T) -> T {
+        read(&self.record.borrow().seat)
     }
 
     pub fn state(&self) -> State {
@@ -114,6 +120,7 @@ impl Seats {
             orders: RefCell::default(),
             orders_changed: Notify::new(),
             cpu: Cell::new(None),
+            meter: OnceCell::new(),
             events: Allowance::default(),
             notifications: Allowance::default(),
             told_hits: RefCell::default(),
@@ -143,8 +150,13 @@ impl Seats {
         self.live.borrow().get(generation).cloned()
     }
 
+    /// The living, and those whose ends the ledger has yet to take.
+    pub fn known(&self, wanted: impl Fn(&SeatId) -> bool) -> Vec<Rc<Live>> {
+        self.live.borrow().values().filter(|live| wanted(&live.id)).cloned().collect()
+    }
+
     pub fn living(&self, wanted: impl Fn(&SeatId) -> bool) -> Vec<Rc<Live>> {
-        self.live.borrow().values().filter(|live| wanted(&live.id) && !live.has_ended()).cloned().collect()
+        self.known(wanted).into_iter().filter(|live| !live.has_ended()).collect()
     }
 
     /// The ledger may lag behind memory, never the other way.

@@ -78,6 +78,21 @@ fn parse(text: &OsStr) -> Option<Variable> {
     }
 }
 
+/// Blanks the values out of this process's command line, which any user can read with `ps`.
+pub fn hide_values(given: &[OsString]) -> Option<()> {
+    let valued = given.iter().map(|text| text.as_bytes());
+    let valued: Vec<_> = valued.filter_map(|text| Some((text, memchr::memchr(b'=', text)? + 1))).collect();
+    valued.first()?;
+    let (mut line, stat) =
+        (std::fs::read("/proc/self/cmdline").ok()?, procfs::process::Process::myself().ok()?.stat().ok()?);
+    for (text, name_length) in valued {
+        for start in memchr::memmem::find_iter(&line.clone(), text) {
+            line[start + name_length..start + text.len()].fill(b'*');
+        }
+    }
+    File::options().write(true).open("/proc/self/mem").ok()?.write_all_at(&line, stat.arg_start?).ok()
+}
+
 impl Options {
     /// The allowed variables, then the profile's, those in the owner's settings, and those given. Later ones win.
     pub fn collect(&self, session: &Session, settings: &Settings, profile: &Profile) -> Result<Vec<Variable>> {
@@ -100,23 +115,8 @@ impl Options {
         Ok(environment)
     }
 
-    /// Blanks the values out of this process's command line, which any user can read with `ps`.
-    fn hide_values(&self) -> Option<()> {
-        let valued = self.env.iter().map(|text| text.as_bytes());
-        let valued: Vec<_> = valued.filter_map(|text| Some((text, memchr::memchr(b'=', text)? + 1))).collect();
-        valued.first()?;
-        let (mut line, stat) =
-            (std::fs::read("/proc/self/cmdline").ok()?, procfs::process::Process::myself().ok()?.stat().ok()?);
-        for (text, name_length) in valued {
-            for start in memchr::memmem::find_iter(&line.clone(), text) {
-                line[start + name_length..start + text.len()].fill(b'*');
-            }
-        }
-        File::options().write(true).open("/proc/self/mem").ok()?.write_all_at(&line, stat.arg_start?).ok()
-    }
-
     pub fn given(&self) -> Result<Vec<Variable>> {
-        self.hide_values();
+        hide_values(&self.env);
         let unset = |text| {
             Error::new(Code::Usage, format!("--env {0}: {0} is not set", OsText::from(text)))
                 .hint("export it, or write NAME=VALUE")

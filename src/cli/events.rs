@@ -52,6 +52,15 @@ fn read(session: &mut Session, mut asked: Events, mut take: impl FnMut(Vec<Event
     }
 }
 
+pub fn since(session: &mut Session, time: jiff::Timestamp) -> Result<Vec<Event>> {
+    let mut all = Vec::new();
+    let keep = |events| {
+        all.extend(events);
+        Ok(())
+    };
+    read(session, Events { since: Some(time), after: None, follow: false }, keep).map(|()| all)
+}
+
 /// Passes on what happens from now on, for ever. What happens while no authority answers may be missed.
 pub fn keep_following(global: Global, mut take: impl FnMut(&Event)) {
     while let Ok(mut session) = Session::new(global.clone()) {

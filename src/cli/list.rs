@@ -1,11 +1,18 @@
 //! `seat list`.
 
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
 use super::output;
+use super::remote::{self, Connection, Order};
 use super::session::Session;
-use crate::model::{Result, Seat, printable, word};
-use crate::protocol::api::{List, Request, Seats};
+use crate::model::{Context, Error, Glance, Host, Result, Seat, printable, word};
+use crate::protocol::api::{Glances, List, Request, Seats};
 
 const WIDEST_COMMAND: usize = 60;
+/// For a host to answer at all.
+pub const HOST_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,23 +21,79 @@ pub struct Args {
     all: bool,
 }
 
-fn row(seat: &Seat) -> Vec<String> {
+fn row(seat: &Glance) -> Vec<String> {
     let mut command = output::command(&seat.command);
     if let Some((cut, _)) = command.char_indices().nth(WIDEST_COMMAND) {
         command.replace_range(cut.., "…");
     }
-    let time = output::elapsed(seat.created_at, seat.ended_at).to_string();
-    vec![seat.handle.clone(), printable(&seat.owner), output::state(seat), word(seat.activity), time, command]
+    let (state, time) = (output::state_with(seat.state, seat.exit), output::elapsed(seat.created_at, seat.ended_at));
+    vec![printable(&seat.handle), printable(&seat.owner), state, word(seat.activity), time.to_string(), command]
+}
+
+fn ask(host: &Host, all: bool) -> Result<Vec<Value>> {
+    let mut said = Value::Null;
+    let order = Order::plain(host, &["list", "--json", "--all"][..2 + usize::from(all)]);
+    Connection::open(&order, Some(HOST_PATIENCE))?
+        .lines(|line| serde_json::from_slice(line).map(|all| said = all).context("it is not JSON"))?;
+    match said {
+        Value::Array(seats) => Ok(seats),
+        other => Err(serde_json::from_value(other["error"].clone()).with_context(|| format!("{host} gave no list"))?),
+    }
+}
+
+/// The hosts to merge with this one.
+pub fn other_hosts(session: &Session) -> Result<Vec<Host>> {
+    if remote::label().is_some() || session.names_a_host {
+        Ok(Vec::new())
+    } else {
+        Ok(session.settings()?.remote.hosts)
+    }
+}
+
+fn unreachable(host: &Host, error: &Error) -> Value {
+    json!({ "host": host, "handle": format!("{host}:"), "state": "unreachable", "error": error })
 }
 
 pub fn run(session: &mut Session, args: &Args) -> Result<u8> {
-    let Seats { seats } = session.client.call(&Request::List(List { all: args.all }))?.parameters;
+    // A mistake in the settings must not hide this host's seats.
+    let (hosts, all) = (other_hosts(session).inspect_err(|error| output::say(error)).unwrap_or_default(), args.all);
+    let asked: Vec<_> = hosts.iter().cloned().map(|host| std::thread::spawn(move || ask(&host, all))).collect();
+    let answers = hosts.iter().zip(asked).map(|(host, asked)| (host, asked.join().expect("it does not panic")));
+    let list = List { all, usage: false };
+
     if session.json {
-        output::json(&seats)?;
-    } else if seats.is_empty() {
-        output::say(if args.all { "there are no seats" } else { "no seat is running; --all shows ended ones" });
-    } else {
-        output::table(&["SEAT", "OWNER", "STATE", "ACTIVITY", "TIME", "COMMAND"], seats.iter().map(row))?;
+        #[derive(serde::Serialize)]
+        #[serde(untagged)]
+        enum Listed {
+            Here(Box<Seat>),
+            There(Value),
+        }
+        let Seats { seats } = session.client.call(&Request::List(list))?.parameters;
+        let others = answers.flat_map(|(host, answer)| answer.unwrap_or_else(|error| vec![unreachable(host, &error)]));
+        return output::json(
+            &seats
+                .into_iter()
+                .map(|seat| Listed::Here(seat.into()))
+                .chain(others.map(Listed::There))
+                .collect::<Vec<_>>(),
+        )
+        .map(|()| 0);
     }
-    Ok(0)
+    let Glances { glances } = session.client.call(&Request::Glance(list))?.parameters;
+    let mut rows: Vec<_> = glances.iter().map(row).collect();
+    for (host, answer) in answers {
+        match answer
+            .and_then(|seats| serde_json::from_value::<Vec<Glance>>(seats.into()).context("cannot read its list"))
+        {
+            Ok(seats) => rows.extend(seats.iter().map(row)),
+            Err(error) => rows.push(
+                [&format!("{host}:"), "", "unreachable", "", "", &printable(&error.message)].map(str::to_owned).into(),
+            ),
+        }
+    }
+    if rows.is_empty() {
+        output::say(if all { "there are no seats" } else { "no seat is running; --all shows ended ones" });
+        return Ok(0);
+    }
+    output::table(&["SEAT", "OWNER", "STATE", "ACTIVITY", "TIME", "COMMAND"], rows.into_iter()).map(|()| 0)
 }

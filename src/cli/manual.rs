@@ -88,7 +88,8 @@ pub fn seat_names(typed: &OsStr) -> Vec<CompletionCandidate> {
     let typed = typed.to_string_lossy();
     let mut client = Client::new(None, Box::new(|| discover::connect(None)));
     let mut candidates = |all| {
-        let seats = client.call::<Seats>(&Request::List(List { all })).map(|reply| reply.parameters.seats);
+        let seats =
+            client.call::<Seats>(&Request::List(List { all, usage: false })).map(|reply| reply.parameters.seats);
         let word = |seat: &crate::model::Seat| {
             (if typed.contains('@') { seat.handle.clone() } else { seat.name.to_string() }, output::state(seat))
         };

@@ -16,6 +16,7 @@ mod output;
 mod pause;
 mod progress;
 mod relay;
+mod remote;
 mod restart;
 mod rm;
 mod screen;
@@ -25,6 +26,7 @@ mod slot;
 mod status;
 mod stop;
 mod task;
+mod top;
 mod tunnel;
 mod wait;
 mod worktree;
@@ -42,7 +44,11 @@ use crate::{authority, gateway, keeper};
 
 /// Runs coding agents, and any other program, each confined under a UID of its own
 #[derive(Parser)]
-#[command(name = "seat", version, after_help = "SEAT is a name, or a handle: NAME@GENERATION.")]
+#[command(
+    name = "seat",
+    version,
+    after_help = "SEAT is a name, or a handle: NAME@GENERATION. HOST: before either is on another host."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -59,6 +65,8 @@ enum Command {
     /// Show living seats
     #[command(visible_alias = "ls")]
     List(list::Args),
+    /// Watch every seat, with those that need you first
+    Top(top::Args),
     /// Show everything about one seat
     Status(status::Args),
     /// Print what a seat has printed
@@ -97,6 +105,8 @@ enum Command {
     Events(events::Args),
     #[command(hide = true)]
     Tunnel(tunnel::Args),
+    #[command(hide = true)]
+    ServeRemote,
 }
 
 fn run(Cli { command, global }: Cli) -> Result<u8> {
@@ -120,6 +130,8 @@ fn run(Cli { command, global }: Cli) -> Result<u8> {
         Command::Slot(args) => slot::run(global, args),
         Command::Task(command) => task::run(global, command),
         Command::Land(args) => task::land::run(session()?, &args),
+        Command::Top(args) => top::run(global, &args),
+        Command::ServeRemote => remote::serve::run(),
         Command::Tunnel(args) => tunnel::run(args),
         Command::Lock(args) => lock::run(args),
         Command::Events(args) => events::run(&mut session()?, &args),
@@ -134,8 +146,16 @@ fn usage_error(usage: &clap::Error) -> Error {
 
 fn parse_and_run<C: Parser>(wants_json: fn(&C) -> bool, run: fn(C) -> Result<u8>) -> u8 {
     manual::complete(C::command);
-    let (json, outcome) = match C::try_parse() {
-        Ok(cli) => (wants_json(&cli), run(cli)),
+    let command = C::command();
+    let program = command.get_name().to_owned();
+    let (json, outcome) = match command
+        .try_get_matches()
+        .and_then(|matches| Ok((C::from_arg_matches(&matches)?, matches)))
+    {
+        Ok((cli, matches)) => {
+            let json = wants_json(&cli);
+            (json, remote::Order::of(&program, &matches).and_then(|order| order.map_or_else(|| run(cli), remote::run)))
+        }
         Err(usage)
             if usage.use_stderr() && env::args_os().take_while(|word| word != "--").any(|word| word == "--json") =>
         {

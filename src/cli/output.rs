@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use rustix::event::{PollFd, PollFlags};
 use serde::Serialize;
 
-use crate::model::{Context, Error, Exit, OsText, Reason, Result, Seat, Span, Waiting, printable, word};
+use crate::model::{Context, Error, Exit, OsText, Reason, Result, Seat, Span, State, Waiting, printable, word};
 
 /// A reader that has left, as `head` does, is not an error.
 pub fn written(outcome: io::Result<()>) -> Result<()> {
@@ -114,9 +114,18 @@ pub fn waiting(waiting: &Waiting) -> String {
     )
 }
 
+/// The name, with the host if that is another.
+pub fn name(seat: &Seat) -> &str {
+    seat.handle.rsplit_once('@').unwrap_or_default().0
+}
+
 /// The state, with the exit if there is one.
 pub fn state(seat: &Seat) -> String {
-    word(seat.state) + &seat.exit.map(|ended| format!(" ({})", exit(ended))).unwrap_or_default()
+    state_with(seat.state, seat.exit)
+}
+
+pub fn state_with(state: State, ended: Option<Exit>) -> String {
+    word(state) + &ended.map(|ended| format!(" ({})", exit(ended))).unwrap_or_default()
 }
 
 /// What the owner should not miss about a seat's run.

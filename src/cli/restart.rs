@@ -76,7 +76,7 @@ fn restart(session: &mut Session, args: &Args, old: &Seat) -> Result<Seat> {
 }
 
 fn restart_lost(session: &mut Session, args: &Args) -> Result<u8> {
-    let Seats { seats } = session.client.call(&Request::List(List { all: true }))?.parameters;
+    let Seats { seats } = session.client.call(&Request::List(List { all: true, usage: false }))?.parameters;
     // Root is shown everyone's, but has only its own variables to give.
     let is_own = |seat: &Seat| session.for_another || seat.owner_uid == rustix::process::geteuid().as_raw();
     let newest: BTreeMap<_, _> = seats.into_iter().filter(is_own).map(|seat| (seat.name.clone(), seat)).collect();

@@ -16,7 +16,7 @@ pub struct Args {
 }
 
 /// The screen as it is, or as the seat left it.
-fn picture(seat: &Seat) -> Result<Picture> {
+pub fn picture(seat: &Seat) -> Result<Picture> {
     if !seat.terminal {
         return Err(Error::new(Code::NoTerminal, format!("{} has pipes and no screen", seat.handle))
             .hint(format!("`seat logs {}` shows its output", seat.name)));

@@ -12,7 +12,7 @@ use nix::unistd::{Uid, User};
 use super::progress::Progress;
 use super::{discover, output};
 use crate::config::{Profile, Settings, owner_settings_file};
-use crate::model::{Code, Error, Generation, OsText, Result, Seat, Span, State, Target};
+use crate::model::{Code, Error, Generation, Host, OsText, Result, Seat, Span, State, Target};
 use crate::protocol::Client;
 use crate::protocol::api::{Exact, Lookup, OneSeat, Request};
 use crate::protocol::varlink::Reply;
@@ -28,6 +28,14 @@ pub struct Global {
     /// Act for this user (root only) [default: you, or the user behind sudo]
     #[arg(long, global = true, value_name = "USER")]
     owner: Option<String>,
+    /// Run this on another host, through ssh; `local` is this one [default: $SEAT_HOST]
+    #[arg(long, global = true, value_name = "HOST")]
+    pub host: Option<Host>,
+}
+
+pub fn usual_host() -> Result<Option<Host>> {
+    let named = env::var("SEAT_HOST").ok().filter(|host| !host.is_empty());
+    named.map(|host| host.parse().map_err(|why| Error::new(Code::Usage, format!("SEAT_HOST: {why}")))).transpose()
 }
 
 /// The seat that a command acts on.
@@ -82,6 +90,7 @@ pub fn behind_sudo() -> Option<u32> {
 pub struct Session {
     pub client: Client,
     pub json: bool,
+    pub names_a_host: bool,
     /// Whether root is acting for someone else, whose home and settings are not this process's.
     pub for_another: bool,
     /// The deadline of a wait that the authority broke off.
@@ -98,7 +107,7 @@ impl Session {
         Self::open(global, false)
     }
 
-    fn open(Global { json, owner }: Global, sees_through_sudo: bool) -> Result<Self> {
+    fn open(Global { json, owner, host }: Global, sees_through_sudo: bool) -> Result<Self> {
         if env::var_os("SEAT_HANDLE").is_some() {
             return Err(
                 Error::new(Code::InsideSeat, "a seat cannot launch or control seats").hint("run this outside the seat")
@@ -108,8 +117,11 @@ impl Session {
         let behind_sudo = behind_sudo();
         let owner = owner.or(behind_sudo.filter(|_| sees_through_sudo).map(|uid| uid.to_string()));
         let for_another = is_root && owner.as_ref().is_some_and(|owner| owner != "root" && owner != "0");
+        let mut client = Client::new(owner, Box::new(move || discover::connect(behind_sudo)));
+        client.label = super::remote::label();
         Ok(Self {
-            client: Client::new(owner, Box::new(move || discover::connect(behind_sudo))),
+            client,
+            names_a_host: host.is_some() || usual_host().is_ok_and(|host| host.is_some()),
             json,
             for_another,
             lost_place: None,
@@ -118,7 +130,7 @@ impl Session {
 
     /// For another thread to open the like of this with.
     pub fn global(&self) -> Global {
-        Global { json: self.json, owner: self.client.owner().map(str::to_owned) }
+        Global { json: self.json, owner: self.client.owner().map(str::to_owned), host: None }
     }
 
     /// Root reads no file of another owner's.

@@ -14,7 +14,7 @@ pub struct Args {
 }
 
 /// Passes each piece on as it comes. Standard output would hold back an unfinished line.
-fn pass_on(mut from: impl Read, to: impl std::os::fd::AsFd) -> io::Result<()> {
+pub fn pass_on(mut from: impl Read, to: impl std::os::fd::AsFd) -> io::Result<()> {
     let mut piece = vec![0; 64 << 10];
     while let length @ 1.. = from.read(&mut piece)? {
         write_fully(&to, &piece[..length])?;

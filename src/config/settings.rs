@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::admission::{Admission, Slots};
 use crate::model::{
-    Bytes, Code, Context, ControlKey, Destination, Error, LONGEST_WAIT, LimitRequest, Name, Net, Notice, Result, Span,
+    Bytes, Code, Context, ControlKey, Destination, Error, Host, LONGEST_WAIT, LimitRequest, Name, Net, Notice, Result,
+    Span,
 };
 
 const LARGEST_FILE: u64 = 1 << 20;
@@ -27,6 +28,7 @@ pub struct Settings {
     pub launch: Launch,
     pub attach: Attach,
     pub notify: Notify,
+    pub remote: Remote,
     pub tasks: super::TaskSettings,
 }
 
@@ -131,6 +133,13 @@ impl Default for Notify {
 #[serde(default, deny_unknown_fields)]
 pub struct Attach {
     pub detach_key: ControlKey,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Remote {
+    /// What `list` and `top` merge with this host.
+    pub hosts: Vec<Host>,
 }
 
 /// A mistake is named with its line.

@@ -22,6 +22,8 @@ mod start;
 mod streams;
 mod worker;
 
+pub use init::Ends;
 pub use notifier::Notification;
 pub use plan::{Order, Plan, Report, Spawn, USERDB};
 pub use receipt::read as read_receipt;
+pub use streams::set_size;

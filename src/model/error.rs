@@ -37,6 +37,8 @@ pub enum Code {
     LookupFailed,
     Git,
     DiskFull,
+    HostUnreachable,
+    ConnectionLost,
     NoSuchTask,
     Dirty,
     Preflight,

@@ -97,9 +97,10 @@ impl fmt::Display for Generation {
 
 serde_as_string!(Generation);
 
-/// A seat as a person names it: `NAME` or `NAME@GENERATION`.
+/// A seat as a person names it: `[HOST:]NAME[@GENERATION]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target {
+    pub host: Option<super::Host>,
     pub name: Name,
     pub generation: Option<Generation>,
 }
@@ -108,10 +109,10 @@ impl FromStr for Target {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        Ok(match text.split_once('@') {
-            Some((name, generation)) => Self { name: name.parse()?, generation: Some(generation.parse()?) },
-            None => Self { name: text.parse()?, generation: None },
-        })
+        let (host, text) = text.rsplit_once(':').map_or((None, text), |(host, rest)| (Some(host), rest));
+        let (name, generation) = text.split_once('@').map_or((text, None), |(name, rest)| (name, Some(rest)));
+        let (host, generation) = (host.map(str::parse).transpose()?, generation.map(str::parse).transpose()?);
+        Ok(Self { host, name: name.parse()?, generation })
     }
 }
 

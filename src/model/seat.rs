@@ -118,3 +118,26 @@ impl Seat {
         self.socket = None;
     }
 }
+
+/// As much of a seat as a line of `seat list` shows.
+#[derive(Serialize, Deserialize)]
+pub struct Glance {
+    pub handle: String,
+    pub owner: String,
+    pub state: State,
+    pub activity: Activity,
+    pub created_at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit: Option<Exit>,
+    pub command: Vec<OsText>,
+}
+
+impl Glance {
+    pub fn of(seat: &Seat) -> Self {
+        let Seat { state, activity, created_at, ended_at, exit, .. } = *seat;
+        let (handle, owner, command) = (seat.handle.clone(), seat.owner.clone(), seat.command.clone());
+        Self { handle, owner, state, activity, created_at, ended_at, exit, command }
+    }
+}

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::varlink::Call;
-use crate::model::{Event, Generation, Name, OsText, QueueEntry, Seat, Span, Spec, Variable, Waiting};
+use crate::model::{Event, Generation, Glance, Name, OsText, QueueEntry, Seat, Span, Spec, Tally, Variable, Waiting};
 
 pub const INTERFACE: &str = "io.seat.Authority";
 pub const DESCRIPTION: &str = include_str!("io.seat.Authority.varlink");
@@ -21,6 +21,8 @@ pub enum Request {
     Identify(Lookup),
     Locate(Exact),
     List(List),
+    Glance(List),
+    Report(AskReport),
     Wait(Lookup),
     Stop(Stop),
     Pause(Exact),
@@ -90,6 +92,24 @@ pub struct Exact {
 pub struct List {
     #[serde(default)]
     pub all: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub usage: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AskReport {
+    pub since: Timestamp,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ReportReply {
+    pub owners: Vec<Tally>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Glances {
+    pub glances: Vec<Glance>,
 }
 
 #[derive(Serialize, Deserialize)]

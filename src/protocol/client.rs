@@ -4,6 +4,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::api::{OneSeat, Request};
 use super::varlink::{self, LARGEST_CALL, Reply};
@@ -18,12 +19,32 @@ type Dial = Box<dyn Fn() -> Result<UnixStream>>;
 pub struct Client {
     dial: Dial,
     owner: Option<String>,
+    /// Put before each handle, for a caller on another host.
+    pub label: Option<String>,
     stream: Option<BufReader<UnixStream>>,
+}
+
+fn labelled(reply: &[u8], label: &str) -> Option<Vec<u8>> {
+    fn visit(value: &mut Value, label: &str) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(|item| visit(item, label)),
+            Value::Object(fields) => fields.iter_mut().for_each(|(name, field)| match field {
+                Value::String(handle) if name == "handle" && handle.contains('@') => {
+                    *handle = format!("{label}:{handle}")
+                }
+                _ => visit(field, label),
+            }),
+            _ => {}
+        }
+    }
+    let mut reply = serde_json::from_slice(reply).ok()?;
+    visit(&mut reply, label);
+    serde_json::to_vec(&reply).ok()
 }
 
 impl Client {
     pub fn new(owner: Option<String>, dial: Dial) -> Self {
-        Self { dial, owner, stream: None }
+        Self { dial, owner, label: None, stream: None }
     }
 
     pub fn owner(&self) -> Option<&str> {
@@ -97,6 +118,7 @@ impl Client {
             self.stream = None;
             error.code(Code::AuthorityUnavailable).hint("seats run on without it; `seat list` shows what came of this")
         })?;
+        let bytes = self.label.as_ref().and_then(|label| labelled(&bytes, label)).unwrap_or(bytes);
         // An error's parameters could pass for those of a reply whose fields are all optional.
         match serde_json::from_slice::<Reply<T>>(&bytes) {
             Ok(reply) if reply.error.is_none() => Ok(reply),

@@ -156,8 +156,8 @@ impl Cgroup {
         Some(Gauge { used: all.used.saturating_sub(cached.sum()), ..all })
     }
 
-    pub fn cpu_time(&self) -> Option<Duration> {
-        field(&self.read("cpu.stat").ok(), "usage_usec").map(Duration::from_micros)
+    pub fn cpu_meter(&self) -> Option<CpuMeter> {
+        File::open(self.path.join("cpu.stat")).ok().map(CpuMeter)
     }
 
     /// `None` where there is no controller to hit a limit of.
@@ -184,6 +184,18 @@ impl Cgroup {
             Some(libc::ENOENT | libc::ENODEV) => Ok(()),
             _ => Err(error),
         })
+    }
+}
+
+/// Kept open, since opening costs several times what reading does.
+pub struct CpuMeter(File);
+
+impl CpuMeter {
+    pub fn read(&self) -> Option<Duration> {
+        let mut text = [0; 64];
+        let length = self.0.read_at(&mut text, 0).ok()?;
+        let first = str::from_utf8(&text[..length]).ok()?.lines().next()?;
+        first.strip_prefix("usage_usec ")?.parse().ok().map(Duration::from_micros)
     }
 }
 

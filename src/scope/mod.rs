@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 pub use birth::Birth;
-pub use cgroup::{Cgroup, Controls};
+pub use cgroup::{Cgroup, Controls, CpuMeter};
 pub use held::held_files;
 use subtree::Subtree;
 pub use systemd::{Bus, Manager};

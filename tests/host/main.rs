@@ -14,6 +14,7 @@ mod on_demand;
 mod package;
 mod power;
 mod reboot;
+mod remote;
 mod support;
 mod tasks;
 mod worktree;

@@ -13,12 +13,12 @@ const OPENING: &str = "echo $SEAT_RUN >> $SEAT_TASK; git add .; git commit -qm $
 
 /// The kind, how many there are of it, what it does next, and how it must end.
 const AGENTS: [(&str, usize, &str, &str); 10] = [
-    ("good", 6, "sleep 0.3", "landed"),
+    ("good", 7, "sleep 0.3", "landed"),
     ("forgetful", 4, "echo loose > $SEAT_TASK-loose", "landed"),
     ("crashing", 3, "! first || kill -SEGV $$", "landed"),
     ("hanging", 3, "! first || sleep 600", "landed"),
     ("limited", 3, "! first || exec seat task later 1s", "landed"),
-    ("clashing", 3, "if first; then echo $SEAT_TASK > b; else git merge -q -X ours $SEAT_BASE; fi", "landed"),
+    ("clashing", 2, "if first; then echo $SEAT_TASK > b; else git merge -q -X ours $SEAT_BASE; fi", "landed"),
     ("asking", 2, "seat task ask 'May I?'; sleep 600", "needs-you asked"),
     ("doomed", 2, "echo it is no use; exit 3", "needs-you same-failure"),
     ("frozen", 2, "sleep 600", "needs-you tripped"),

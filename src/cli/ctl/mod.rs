@@ -4,7 +4,9 @@ mod config;
 mod doctor;
 mod drain;
 mod install;
+mod metrics;
 mod queue;
+mod report;
 mod rescue;
 mod status;
 
@@ -12,6 +14,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
+pub use self::status::health;
 use super::session::{Global, Session};
 use crate::model::Result;
 
@@ -39,6 +42,10 @@ enum Command {
     Doctor(doctor::Args),
     /// Show who waits for a seat or a slot, and why
     Queue,
+    /// Sum up ended seats by owner: runs, failures, waits, limit hits and usage
+    Report(report::Args),
+    /// Print figures for Prometheus, as OpenMetrics
+    Metrics,
     /// Admit no more seats, wait for the living ones, and stop what is left; or free a wedged lock
     Drain(drain::Args),
     /// Admit seats again
@@ -65,6 +72,8 @@ pub fn run(Cli { command, global }: Cli) -> Result<u8> {
         Command::Stage { folder, prefix } => install::stage(&folder, &prefix),
         Command::Status => status::run(session),
         Command::Doctor(args) => return doctor::run(session, &args),
+        Command::Report(args) => report::run(session, &args),
+        Command::Metrics => metrics::run(session),
         Command::Queue => queue::run(session),
         Command::Drain(args) => drain::run(session, &args),
         Command::Undrain => drain::undrain(session),

@@ -193,7 +193,7 @@ pub fn run(session: &mut Session, mut args: Args) -> Result<u8> {
         return relay::run(session, seat, Relay::Attach { launching: reply.continues, read_only: false, detach_key });
     }
     if stderr().is_terminal() && stdout().is_terminal() && !session.json {
-        output::say(format_args!("`seat attach {}` attaches, and {detach_key} detaches", seat.name));
+        output::say(format_args!("`seat attach {}` attaches, and {detach_key} detaches", output::name(&seat)));
     }
     session.report(&seat, &seat.handle)
 }

@@ -27,15 +27,21 @@ const LEAVE_PATIENCE: Duration = Duration::from_secs(5);
 /// Call before any thread is started, so that all of them block these.
 pub fn block_signals() -> Result<SignalFd> {
     use Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
-    let signals = SigSet::from_iter([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH]);
-    signals
-        .thread_block()
-        .and_then(|()| SignalFd::with_flags(&signals, SfdFlags::SFD_CLOEXEC))
-        .context("cannot watch for signals")
+    block(SigSet::from_iter([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH]), SfdFlags::empty())
+}
+
+/// For a command that only needs to put the terminal back first. Reading the result does not wait.
+pub fn block_endings() -> Result<SignalFd> {
+    block(SigSet::from_iter([Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM]), SfdFlags::SFD_NONBLOCK)
+}
+
+fn block(signals: SigSet, flags: SfdFlags) -> Result<SignalFd> {
+    let watched = signals.thread_block().and_then(|()| SignalFd::with_flags(&signals, flags | SfdFlags::SFD_CLOEXEC));
+    watched.context("cannot watch for signals")
 }
 
 /// A blocked signal arrives even if it was to be ignored, as under nohup.
-fn is_ignored(number: i32) -> bool {
+pub fn is_ignored(number: i32) -> bool {
     procfs::process::Process::myself()
         .and_then(|own| own.status())
         .is_ok_and(|status| status.sigign & (1 << (number - 1)) != 0)

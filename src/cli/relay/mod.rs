@@ -11,8 +11,8 @@ use std::os::fd::AsFd;
 use std::sync::{Arc, OnceLock};
 
 use self::input::Input;
-use self::tty::Lent;
-pub use self::tty::{terminal_size, write_fully};
+pub use self::input::{block_endings, block_signals, is_ignored};
+pub use self::tty::{Lent, terminal_size, write_fully};
 use super::output;
 use super::session::Session;
 use crate::model::{Code, Context, ControlKey, Error, Receipt, Result, Seat, State};
@@ -165,6 +165,7 @@ pub fn run(session: &mut Session, mut seat: Seat, how: Relay) -> Result<u8> {
     if !launching {
         session.client.hang_up();
     }
+    super::remote::tell_bound(&seat);
     let left = Arc::new(OnceLock::new());
     let (end, greeted) = match keeper::connect(&seat) {
         Ok(wire) => relay(wire, &seat, how, &left)?,
@@ -175,7 +176,7 @@ pub fn run(session: &mut Session, mut seat: Seat, how: Relay) -> Result<u8> {
         (End::Ended(receipt), _) => seat.apply(*receipt),
         (End::Refused(error), _) => return Err(error),
         (End::Cut, Some(Left::Detached)) => {
-            output::say(format_args!("detached; `seat attach {}` comes back", seat.name));
+            output::say(format_args!("detached; `seat attach {}` comes back", output::name(&seat)));
             return Ok(0);
         }
         (End::Cut, Some(Left::Signalled(number))) => return Ok(128 + *number as u8),

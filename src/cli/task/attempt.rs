@@ -8,7 +8,8 @@ use super::observe::mail;
 use crate::cli::session::Session;
 use crate::cli::{launch, worktree};
 use crate::config::TaskSettings;
-use crate::model::{Code, Context, Error, OsText, Result};
+use crate::model::{Code, Context, Error, OsText, Result, State};
+use crate::protocol::api::{Lookup, Request};
 use crate::task::{Happening, Harvest, Pair, Task};
 use crate::worktree::Repository;
 
@@ -95,7 +96,12 @@ pub fn start(session: &mut Session, task: &Task, earlier: &[String], rules: &Tas
     let last = argument.as_ref().filter(|_| !work.command.iter().any(is_place));
     words.extend(command.chain(last).map(|word| word.as_os_str().to_owned()));
 
-    let generation = launch::detached(session, words)?.generation;
+    // A seat that was lost as it started keeps the key, and so is this run, whatever the launch says.
+    let launched = launch::detached(session, words).or_else(|error| {
+        let newest = session.client.seat(&Request::Identify(Lookup { name: task.seat_name(), generation: None }));
+        newest.ok().filter(|seat| seat.key.as_ref() == Some(&key) && seat.state != State::Failed).ok_or(error)
+    });
+    let generation = launched?.generation;
     Ok(Happening::Started { generation, commits: Pair { base, branch } })
 }
 

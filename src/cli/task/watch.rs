@@ -130,7 +130,8 @@ impl Watch {
         let dropped: Vec<_> =
             tasks.iter().filter(|task| matches!(task.phase, Phase::Dropped { .. })).map(Task::key_prefix).collect();
         if !dropped.is_empty() {
-            let Seats { seats } = self.session.client.call(&Request::List(List { all: false }))?.parameters;
+            let Seats { seats } =
+                self.session.client.call(&Request::List(List { all: false, usage: false }))?.parameters;
             for seat in seats.iter().filter(|seat| {
                 seat.key.as_ref().is_some_and(|key| dropped.iter().any(|prefix| key.starts_with(prefix)))
             }) {

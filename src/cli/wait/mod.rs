@@ -33,6 +33,7 @@ pub struct Args {
 /// The seat, once its start has succeeded or failed. One that is queued is waited for until `deadline`.
 pub fn once_started(session: &mut Session, lookup: Lookup, deadline: Option<Instant>) -> Result<Seat> {
     let seat = session.client.seat(&Request::Identify(lookup))?;
+    super::remote::tell_bound(&seat);
     if !seat.state.is_pending() {
         return Ok(seat);
     }

@@ -2,7 +2,7 @@
 
 use crate::cli::output;
 use crate::cli::session::Session;
-use crate::model::{Code, Error, MountRequest, Name, OsText, Result, Spec};
+use crate::model::{Code, Error, MountRequest, Name, OsText, Result, Spec, Target};
 use crate::worktree::{Wanted, foresee, prepare};
 
 /// git, for a commit that no hook or missing name can stop.
@@ -51,7 +51,7 @@ impl Options {
         let prepared = if is_dry { foresee(&wanted) } else { prepare(&wanted) }?;
         prepared.notes.iter().for_each(output::say);
         let holders = super::ask_holders(session, vec![(&prepared.top).into()], false)?;
-        let is_other = |handle: &str| !may_be_running || !handle.starts_with(&format!("{name}@"));
+        let is_other = |handle: &str| !may_be_running || !handle.parse().is_ok_and(|held: Target| held.name == *name);
         if let Some(seat) = holders.seats.iter().find(|seat| is_other(&seat.handle)) {
             return Err(Error::new(Code::BranchTaken, format!("the seat {} holds {branch}", seat.handle))
                 .hint("stop it, or choose another branch"));

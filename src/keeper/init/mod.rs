@@ -14,7 +14,8 @@ use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions};
 use serde::{Deserialize, Serialize};
 
 pub use self::doors::Doors;
-use self::spawn::{Ends, Spawner};
+pub use self::spawn::Ends;
+use self::spawn::Spawner;
 use crate::confine::view::View;
 use crate::confine::{self, Identity};
 use crate::model::{Context, Error, OsText, Result, Size, Variable};

@@ -6,6 +6,7 @@ mod confinement;
 mod generations;
 mod launch;
 mod lock;
+mod monitoring;
 mod network;
 mod notify;
 mod pipes;

@@ -129,7 +129,17 @@ impl Doctor {
     /// Whether ID-mapping works here is only known by trying, so this runs a seat in the current folder.
     pub(super) fn workspace(&mut self, session: &mut Session, health: &Health) {
         let mut launch = Command::new("/proc/self/exe");
-        launch.arg0("seat").args(["launch", "--json", "--detach", "--wait=2s", "--", "/bin/sh", "-c", ":"]);
+        launch.arg0("seat").args([
+            "launch",
+            "--host=local",
+            "--json",
+            "--detach",
+            "--wait=2s",
+            "--",
+            "/bin/sh",
+            "-c",
+            ":",
+        ]);
         let said = launch.stdin(Stdio::null()).output().map(|ran| ran.stdout).unwrap_or_default();
         let mut said: serde_json::Value = serde_json::from_slice(&said).unwrap_or_default();
         if let Ok(error) = serde_json::from_value::<Error>(said["error"].take()) {

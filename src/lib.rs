@@ -8,6 +8,8 @@ mod cli;
 mod config;
 mod confine;
 mod durable;
+#[cfg(test)]
+mod fuzz;
 mod gateway;
 mod install;
 mod keeper;

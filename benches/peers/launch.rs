@@ -3,8 +3,8 @@
 use std::process::Command;
 use std::time::Duration;
 
-use crate::report::{compare, milliseconds};
-use crate::support::{Run, Terminal, User, root_shell};
+use crate::report::{compare, milliseconds, time};
+use crate::support::{Terminal, User, root_shell};
 
 /// Back to back, runs would share the kernel's wait for a cgroup move, which hides it.
 const IDLE: Duration = Duration::from_millis(150);
@@ -39,7 +39,6 @@ pub fn first_output() {
 
 pub fn commands() {
     let alice = User::named("alice");
-    let time = |mut command: Command| milliseconds(|| drop(command.succeeds()));
     let systemctl = |arguments: &[&str]| {
         let mut command = Command::new("systemctl");
         command.args(arguments);

@@ -1,18 +1,28 @@
 //! seat beside its peers, interleaved in one run. `benches/run` runs this in the test host.
 
 mod launch;
+mod network;
 mod queue;
 mod report;
+mod scale;
 #[allow(dead_code, unused_imports, reason = "the host tests use the rest")]
 #[path = "../../tests/host/support/mod.rs"]
 mod support;
+mod tasks;
 mod terminal;
 mod worktree;
 
 const BENCHMARKS: &[(&str, fn())] = &[
     ("launch", launch::first_output),
     ("commands", launch::commands),
+    ("burst", scale::burst),
+    ("events", scale::events),
+    ("tasks", tasks::sweep),
+    ("proxy", network::proxy),
+    ("remote", network::remote),
+    ("crowd", scale::crowd),
     ("flood", terminal::flood),
+    ("gigabyte", terminal::gigabyte),
     ("echo", terminal::echo),
     ("idle", terminal::idle),
     ("scripting", terminal::scripting),

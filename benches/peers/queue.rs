@@ -1,18 +1,14 @@
 //! Joining a long queue, and leaving it.
 
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::report::{compare, milliseconds};
+use crate::report::{compare, time};
 use crate::support::{HostSettings, Run, User, authority_pid, eventually, root_shell, status_of};
 
 const GAP: Duration = Duration::from_millis(10);
-
-fn time(mut command: Command) -> f64 {
-    milliseconds(|| drop(command.succeeds()))
-}
 
 pub fn join() {
     let user = User::create("queuer");

@@ -1,6 +1,9 @@
 //! Taking turns, and printing the figures.
 
+use std::process::Command;
 use std::time::{Duration, Instant};
+
+use crate::support::Run;
 
 /// A name, and a way to take one measurement.
 pub type Contender<'a> = (&'a str, &'a mut dyn FnMut() -> f64);
@@ -9,6 +12,10 @@ pub fn milliseconds(act: impl FnOnce()) -> f64 {
     let start = Instant::now();
     act();
     start.elapsed().as_secs_f64() * 1e3
+}
+
+pub fn time(mut command: Command) -> f64 {
+    milliseconds(|| drop(command.succeeds()))
 }
 
 /// Measures each contender in turn, with `gap` of rest before each, and prints each median as a

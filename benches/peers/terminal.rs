@@ -1,12 +1,11 @@
 //! Living in a terminal, and driving one from a script.
 
 use std::fmt::Write;
-use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use crate::report::{compare, milliseconds};
-use crate::support::{Run, Terminal, Tmux, User, memory_of, root_shell, wake_ups};
+use crate::report::{compare, milliseconds, time};
+use crate::support::{Terminal, Tmux, User, memory_of, root_shell, wake_ups};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Tool {
@@ -58,15 +57,25 @@ fn write_log(user: &User, name: &str, enough: impl Fn(usize, usize) -> bool) {
 }
 
 pub fn flood() {
+    flood_of("32 MB of coloured log, attached (ms)", 1, 7);
+}
+
+pub fn gigabyte() {
+    flood_of("1 GB of it (ms)", 32, 1);
+}
+
+fn flood_of(title: &str, copies: usize, rounds: usize) {
     let user = User::named("alice");
     write_log(&user, "log", |_, bytes| bytes >= 32_000_000);
-    compare_tools("32 MB of coloured log, attached (ms)", 7, Duration::from_millis(200), |tool| {
-        let mut terminal = attached(&user, tool, "echo ready; while read; do cat log; echo finished-$REPLY; done");
-        let mut round = 0;
+    compare_tools(title, rounds, Duration::from_millis(200), |tool| {
+        let script =
+            "echo ready; while read round copies; do cat $(yes log | head -n $copies); echo finished-$round; done";
+        let (mut terminal, mut round) = (attached(&user, tool, script), 0);
         Box::new(move || {
             round += 1;
             terminal.forget();
-            terminal.type_in(format!("{round}\r"));
+            // One copy is enough to warm up with.
+            terminal.type_in(format!("{round} {}\r", if round == 1 { 1 } else { copies }));
             milliseconds(|| terminal.skip_to(&format!("finished-{round}")))
         })
     });
@@ -118,7 +127,6 @@ pub fn scripting() {
     let (seat, tmux) = (user.detached(&[], script), Tmux::running(&user, script));
     seat.await_text("ready");
     tmux.await_text("ready");
-    let time = |mut command: Command| milliseconds(|| drop(command.succeeds()));
     for (ours, theirs) in [
         (&["send", "hello", "--enter"][..], &["send-keys", "hello", "Enter"][..]),
         (&["screen"], &["capture-pane", "-p"]),

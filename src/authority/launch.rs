@@ -208,6 +208,8 @@ impl Authority {
         let Some(name) = &request.name else { return Ok(None) };
         let newest = self.seats.newest(owner, name)?.map(|record| record.seat);
         match (newest, &request.replace) {
+            // An earlier try of this very launch has taken the name, and failed.
+            (Some(seat), _) if seat.state == State::Failed && seat.key.is_some() && seat.key == request.key => Ok(None),
             (Some(seat), Some(asked)) if seat.generation != *asked => Err(stale(&seat, asked)),
             (Some(seat), None) if !seat.state.has_ended() => Err(Error::new(
                 Code::NameTaken,

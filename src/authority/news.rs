@@ -59,7 +59,8 @@ impl Authority {
         let more = events.len() == BATCH as usize;
         let cursor = events.last().filter(|_| more).map_or(newest, |last| last.cursor);
         if let Some(lost) = lost {
-            let message = format!("the events after {lost} and up to {before_oldest} are no longer kept");
+            let message =
+                format!("the cursor {lost} is older than any event that is kept, or is unknown; the oldest follow");
             let hint = Some("`seat list --all` shows how things stand".to_owned());
             events.insert(0, Event { cursor: before_oldest, hint, ..Event::new("missed", None, message) });
         }

@@ -75,7 +75,10 @@ pub fn keep_following(global: Global, mut take: impl FnMut(&Event)) {
 
 fn line(event: &Event) -> String {
     let hint = event.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
-    printable(&format!("{:.0} {} {}{hint}", event.at, event.kind, event.message)) + "\n"
+    // The message was worded on the seat's own host.
+    let labelled =
+        event.handle.as_ref().and_then(|handle| Some(event.message.replace(handle.rsplit_once(':')?.1, handle)));
+    printable(&format!("{:.0} {} {}{hint}", event.at, event.kind, labelled.as_ref().unwrap_or(&event.message))) + "\n"
 }
 
 pub fn run(session: &mut Session, args: &Args) -> Result<u8> {

@@ -39,7 +39,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use self::session::{Acting, Global, Session};
-use crate::model::{Code, Error, Result};
+use crate::model::{Code, Context, Error, OsText, Result};
 use crate::{authority, gateway, keeper};
 
 /// Runs coding agents, and any other program, each confined under a UID of its own
@@ -50,6 +50,9 @@ use crate::{authority, gateway, keeper};
     after_help = "SEAT is a name, or a handle: NAME@GENERATION. HOST: before either is on another host."
 )]
 struct Cli {
+    /// Act as if started in this folder, which with --host is on that host
+    #[arg(short = 'C', value_name = "DIR")]
+    folder: Option<std::path::PathBuf>,
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
@@ -109,7 +112,11 @@ enum Command {
     ServeRemote,
 }
 
-fn run(Cli { command, global }: Cli) -> Result<u8> {
+fn run(Cli { folder, command, global }: Cli) -> Result<u8> {
+    if let Some(folder) = folder {
+        let entered = env::set_current_dir(&folder).with_context(|| format!("cannot enter {}", OsText::from(&folder)));
+        entered.map_err(|error| error.code(Code::BadPath))?;
+    }
     let session = || Session::new(global.clone());
     match command {
         Command::Launch(args) => launch::run(&mut session()?, *args),

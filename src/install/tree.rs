@@ -151,8 +151,10 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn any_manifest_that_is_taken_stays_under_the_prefix(text in "((# link |0  )?(bin|share|\\.\\.)?(/|\\.|a| |\\.\\./){0,6}\n){0,3}") {
-            for path in parse_manifest(format!("0  bin/seat\n{text}").as_bytes()).iter().flat_map(BTreeMap::keys) {
+        fn any_manifest_that_is_taken_stays_under_the_prefix(
+            bytes in crate::fuzz::damaged(&["0  bin/seat\n# link bin/seatctl seat\n0  share/man/seat.1\n"]),
+        ) {
+            for path in parse_manifest(&bytes).iter().flat_map(BTreeMap::keys) {
                 prop_assert!(Path::new(path).components().all(|part| matches!(part, std::path::Component::Normal(_))));
             }
         }

@@ -32,3 +32,19 @@ fn a_dead_stamp_from_another_boot_or_namespace_or_descriptor_proves_nothing() {
         assert_eq!(contend_after(edit), Err(Code::LockTimeout), "{field}");
     }
 }
+
+proptest::proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn no_damage_to_a_stamp_takes_a_lock_from_its_living_holder_or_keeps_a_free_one(
+        damage in crate::fuzz::damaged(&[r#"{"seat_lock":1,"byte":7,"world":{"boot_id":"b","pid_namespace":1},"processes":[{"pid":1,"start_time":2}]}"#]),
+    ) {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let acquire = || Lock::acquire(file.path(), 0o600, Span::seconds(0), |_| {});
+        file.as_file().lock().and_then(|()| fs::write(file.path(), damage)).unwrap();
+        proptest::prop_assert!(acquire().is_err());
+        file.as_file().unlock().unwrap();
+        proptest::prop_assert!(acquire().is_ok());
+    }
+}

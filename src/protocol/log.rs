@@ -104,7 +104,12 @@ impl Reader {
 
     fn open_later(&self) -> io::Result<Option<(u64, File)>> {
         let mut numbers = Vec::new();
-        for entry in fs::read_dir(&self.folder)? {
+        // A seat that was lost as it started has no folder.
+        let entries = match fs::read_dir(&self.folder) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            entries => entries?,
+        };
+        for entry in entries {
             let number = entry?.file_name().to_str().and_then(|name| name.strip_prefix("output.")?.parse::<u64>().ok());
             numbers.extend(number.filter(|&number| number >= self.next_number));
         }

@@ -8,6 +8,7 @@ use super::model::{Cause, Counts, End, Hold, Need, Note, Pair, Phase, Run, Task,
 use crate::config::TaskSettings;
 use crate::model::{Code, Error, Generation, Span};
 
+const FINISHED: &str = "finished";
 const MOST_RETRIES: u32 = 2;
 const MOST_SETBACKS: u32 = 2;
 const MOST_ERRORS: u32 = 4;
@@ -63,7 +64,8 @@ pub enum Happening {
     HeldToo(Hold),
     Lifted,
     Moved,
-    Orphaned(String),
+    /// The task with this ID, which it comes after, was dropped.
+    Orphaned(i64, String),
     /// What a person asks for.
     Noted(String),
     Retried,
@@ -100,6 +102,10 @@ pub fn is_environmental(error: &Error) -> bool {
 }
 
 impl Task {
+    fn has_finished(&self) -> bool {
+        self.work.is_none() || self.runs.last().is_some_and(|run| run.outcome.as_deref() == Some(FINISHED))
+    }
+
     fn note(&mut self, from: &str, text: String, at: Timestamp) {
         self.notes.push(Note { at, from: from.to_owned(), text });
         self.notes.drain(..self.notes.len().saturating_sub(KEPT_NOTES));
@@ -181,7 +187,7 @@ impl Task {
             (_, end, _) => end,
         };
         let outcome = match &end {
-            End::Finished => "finished",
+            End::Finished => FINISHED,
             End::Later => "it exited with 75, to be tried later",
             End::Asked(_) => "it asked a question",
             End::Failed(why) | End::Tripped(why) | End::Stranded(why) | End::NotAdmitted(why) | End::NeverRan(why) => {
@@ -284,7 +290,10 @@ impl Task {
             (Happening::Moved, Phase::NeedsYou(Need { judged: Some(_), .. })) => {
                 self.phase = Phase::Landing { since: now }
             }
-            (Happening::Orphaned(why), Phase::Waiting) => self.need(Cause::Dependency, why, Phase::Waiting, None),
+            (Happening::Orphaned(id, why), Phase::Waiting) => {
+                self.after.retain(|&earlier| earlier != id);
+                self.need(Cause::Dependency, why, Phase::Waiting, None)
+            }
             (Happening::Noted(text), phase) => {
                 self.note("owner", text, now);
                 if matches!(phase, Phase::NeedsYou(Need { cause: Cause::Asked, .. })) {
@@ -293,9 +302,6 @@ impl Task {
             }
             (Happening::Retried, phase) => {
                 match phase {
-                    Phase::NeedsYou(Need { cause: Cause::Dependency, .. }) => {
-                        (self.phase, self.after) = (Phase::Waiting, Vec::new())
-                    }
                     Phase::NeedsYou(need) => self.phase = *need.resume,
                     Phase::Failed { .. } | Phase::Done | Phase::Landed(_) if self.work.is_some() => {
                         self.phase = Phase::Waiting
@@ -305,7 +311,9 @@ impl Task {
                 }
                 (self.hold, self.counts) = (None, Counts::default());
             }
-            (Happening::Ticketed { check }, phase) if !self.is_claimed() && phase != Phase::Waiting => {
+            (Happening::Ticketed { check }, phase)
+                if !self.is_claimed() && phase != Phase::Waiting && self.has_finished() =>
+            {
                 (self.check, self.hold) = (check, None);
                 self.phase = if let Phase::Landing { .. } = phase { phase } else { Phase::Landing { since: now } };
             }

@@ -129,7 +129,10 @@ impl<'a> Board<'a> {
             {
                 steps.push((
                     task.id,
-                    Step::Tell(Happening::Orphaned(format!("it comes after {}, which was dropped", dropped.name))),
+                    Step::Tell(Happening::Orphaned(
+                        dropped.id,
+                        format!("it comes after {}, which was dropped", dropped.name),
+                    )),
                 ));
                 continue;
             }

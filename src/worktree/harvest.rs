@@ -1,5 +1,6 @@
 //! Making sure that all which a run left is in the owner's repository.
 
+use super::git::{fields, path};
 use super::shadow::Shadow;
 use super::{Checkout, Repository, files};
 use crate::model::{Code, Error, OsText, Result};
@@ -12,12 +13,26 @@ impl Repository {
     pub fn is_settled(&self, checkout: &Checkout, branch: &str) -> Result<bool> {
         let is_locked = checkout.git.join("index.lock").symlink_metadata().is_ok();
         let is_plain = checkout.branch()?.as_deref() == Some(branch) && checkout.unfinished_operation().is_none();
-        Ok(is_plain && !is_locked && self.changes(checkout)?.is_empty())
+        let shadow = Shadow::of(self, checkout)?;
+        let staged = shadow.git.run(&["ls-files", "--stage", "-z"])?;
+        let mut links = fields(&staged)
+            .filter(|entry| entry.starts_with(b"160000"))
+            .filter_map(|entry| entry.splitn(2, |&byte| byte == b'\t').nth(1));
+        let has_nested = links.any(|link| checkout.path.join(path(link)).join(".git").is_dir());
+        Ok(is_plain && !is_locked && !has_nested && shadow.changes()?.is_empty())
     }
 
-    /// Imports the branch, which was at `before` when the run began. Returns the ref of whatever
-    /// the run with this `key` left that is not on it.
-    pub fn gather(&self, checkout: &Checkout, branch: &str, before: Option<&str>, key: &str) -> Result<Option<String>> {
+    /// Imports the branch, which was at `before`, or was made at `base`, when the run began.
+    /// Returns where
+    /// the run with this `key` has left work that is not on it.
+    pub fn gather(
+        &self,
+        checkout: &Checkout,
+        branch: &str,
+        before: Option<&str>,
+        base: &str,
+        key: &str,
+    ) -> Result<Option<String>> {
         self.import(checkout, true)?;
         let shadow = Shadow::of(self, checkout)?;
         let own = &shadow.git;
@@ -43,7 +58,24 @@ impl Repository {
             )?;
             self.git.update_refs([format!("update {name} {joined} {ours}")])?;
         }
-        Ok(kept.map(|(name, _)| name))
+        if let Some((name, _)) = kept {
+            return Ok(Some(format!(
+                "it left a half-deleted tree or an unfinished merge: that is in {name}, and not on its branch"
+            )));
+        }
+        let tip = self.tip(branch)?.unwrap_or_default();
+        let began_at = before.unwrap_or(base);
+        let set_aside = self.git.refs(&["refs/seat/incoming"])?;
+        for (other, commit) in own.refs(&["refs/heads"])? {
+            let incoming = (other.replacen("refs/heads", "refs/seat/incoming", 1), commit);
+            if set_aside.contains(&incoming)
+                && self.tree(&tip)? == self.tree(began_at)?
+                && !self.contains(&tip, &incoming.1)?
+            {
+                return Ok(Some(format!("its commits are in {}, and none is on {branch}", incoming.0)));
+            }
+        }
+        Ok(None)
     }
 }
 

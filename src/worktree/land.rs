@@ -39,6 +39,11 @@ impl Repository {
         self.git.commit(&format!("refs/heads/{branch}"))
     }
 
+    pub fn branches_under(&self, prefix: &str) -> Result<Vec<String>> {
+        let refs = self.git.refs(&[&format!("refs/heads/{prefix}")])?;
+        Ok(refs.iter().filter_map(|(name, _)| name.strip_prefix("refs/heads/")).map(str::to_owned).collect())
+    }
+
     pub fn commit(&self, revision: &str) -> Result<Option<String>> {
         self.git.commit(revision)
     }
@@ -113,14 +118,22 @@ impl Repository {
         let changed =
             git.run(&["diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=A", old, new])?;
         let tracked: std::collections::HashSet<_> = shadow.list_files(&["--cached"])?.into_iter().collect();
-        let is_in_the_way = |file: &Path| {
-            let is_there = |part: &Path| {
-                checkout.path.join(part).symlink_metadata().is_ok_and(|found| part == file || !found.is_dir())
+        let mut untracked = Vec::new();
+        for file in fields(&changed).map(path) {
+            let is_foreign = |part: &&Path| {
+                !tracked.contains(*part)
+                    && checkout.path.join(part).symlink_metadata().is_ok_and(|found| !found.is_dir())
             };
-            let was_a_folder = || tracked.iter().any(|known| known.starts_with(file));
-            file.ancestors().any(|part| !tracked.contains(part) && is_there(part)) && !was_a_folder()
-        };
-        let untracked: Vec<_> = fields(&changed).map(path).filter(|file| is_in_the_way(file)).collect();
+            untracked.extend(file.ancestors().find(is_foreign).map(Path::to_owned));
+            // A file that takes a folder's place takes all that is in it.
+            if checkout.path.join(&file).symlink_metadata().is_ok_and(|found| found.is_dir()) {
+                files::walk(&checkout.path.join(&file), |inside, found| {
+                    let is_file = files::kind(found) != rustix::fs::FileType::Directory;
+                    untracked.extend(Some(file.join(inside)).filter(|inside| is_file && !tracked.contains(inside)));
+                    Ok(files::Next::Go)
+                })?;
+            }
+        }
         if !untracked.is_empty() {
             return Err(dirty(format!("landing would write over the untracked {}", some_of(&untracked))));
         }

@@ -123,3 +123,24 @@ fn a_launch_waits_for_headroom_in_the_slice_whose_limits_outlast_a_reload() {
     assert_eq!(waiting.command("wait", &[]).run().status, 3);
     assert_eq!(root.seatctl(&["config", "set", "slice.tasks", "16384"]).succeeds(), "16384");
 }
+
+#[test]
+fn a_healthy_seat_goes_on_beside_a_fork_bomb_a_memory_hog_and_a_cpu_hog() {
+    let alice = alice();
+    let healthy = alice.detached(&[], "while read line; do /bin/echo heard $line; [ $line != end ] || exit 7; done");
+    let hogs = [
+        alice.detached(&["--tasks", "30"], "set +e; bomb() { bomb | bomb & sleep 600; }; bomb 2> /dev/null"),
+        alice.detached(&["--memory", "60M"], "while :; do tail /dev/zero || :; done"),
+        alice.detached(&["--cpu", "50"], "for n in 1 2 3; do while :; do :; done & done; wait"),
+    ];
+    for (hog, limit) in hogs.iter().zip(["tasks", "memory", "cpu"]) {
+        eventually(limit, || hog.status()["usage"]["limit_hits"][limit].as_u64() > Some(0));
+    }
+    for line in ["one", "end"] {
+        healthy.command("send", &[line, "--enter"]).succeeds();
+        healthy.await_text(&format!("heard {line}"));
+    }
+    assert_eq!(healthy.command("wait", &[]).run().status, 7);
+    assert_eq!(healthy.status()["usage"]["limit_hits"]["memory"], 0);
+    hogs.iter().for_each(|hog| assert_eq!(hog.command("stop", &["--json", "--grace", "1"]).json()["state"], "exited"));
+}

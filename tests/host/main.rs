@@ -15,6 +15,7 @@ mod package;
 mod power;
 mod reboot;
 mod remote;
+mod soak;
 mod support;
 mod tasks;
 mod worktree;

@@ -29,7 +29,7 @@ fn second_boot_runs_one_whole_version_and_the_next_run_undoes_the_rest() {
     assert!(findings(doctor, "install").starts_with("repaired"));
     assert_ne!(active(), new);
     assert_runs(Some(&active().unwrap()));
-    alice.adopt(alice.seat(&["restart", "cut@current", "--json"]).json()).await_log("remembered");
+    alice.adopt(alice.seat(&["restart", "--lost", "--json"]).json()[0].take()).await_log("remembered");
 
     for (option, start) in
         [("doctor", "problem: TasksMax is set to 16384"), ("doctor --repair", "repaired"), ("doctor", "ok")]

@@ -16,7 +16,7 @@ use clap::{Parser, Subcommand};
 
 pub use self::status::health;
 use super::session::{Global, Session};
-use crate::model::Result;
+use crate::model::{Code, Error, Result};
 
 /// Looks after a host's seats as a whole
 #[derive(Parser)]
@@ -73,6 +73,9 @@ pub fn run(Cli { command, global }: Cli) -> Result<u8> {
         Command::Status => status::run(session),
         Command::Doctor(args) => return doctor::run(session, &args),
         Command::Report(args) => report::run(session, &args),
+        Command::Metrics if session.json => {
+            Err(Error::new(Code::Usage, "metrics are not JSON").hint("see `seatctl status --json`"))
+        }
         Command::Metrics => metrics::run(session),
         Command::Queue => queue::run(session),
         Command::Drain(args) => drain::run(session, &args),

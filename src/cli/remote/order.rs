@@ -77,7 +77,7 @@ impl Order {
         if verb == "launch" && given::<String>(own, "key").is_none() {
             let at = (1..arguments.len()).find(|&at| {
                 arguments[at].as_os_str() == "launch"
-                    && !["--host", "--owner"].iter().any(|option| arguments[at - 1].as_os_str() == *option)
+                    && !["--host", "--owner", "-C"].iter().any(|option| arguments[at - 1].as_os_str() == *option)
             });
             arguments.insert(
                 at.unwrap_or(0) + 1,

@@ -233,6 +233,13 @@ pub fn run(session: &Session, args: Args) -> Result<()> {
         };
         wanted.into_iter().zip(store.next_id()?..).map(add).collect()
     })?;
+    let old: std::collections::HashSet<_> = site.repository.branches_under("seat")?.into_iter().collect();
+    for task in added.iter().filter(|task| old.contains(&task.branch)) {
+        output::say(format_args!(
+            "{} goes on from what {} has already; another --name starts afresh",
+            task.name, task.branch
+        ));
+    }
     super::watch::say_if_absent(&store);
     match session.json {
         true if is_one => output::json(&show::describe(&crate::task::Board::new(&store.all()?), &added[0])),

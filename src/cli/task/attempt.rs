@@ -83,7 +83,8 @@ pub fn start(session: &mut Session, task: &Task, earlier: &[String], rules: &Tas
     words.extend(branch.is_none().then(|| option("--base=", work.start.as_ref().unwrap_or(&base))));
     let merged = earlier.iter().map(|branch| repository.tip(branch)).collect::<Result<Vec<_>>>()?.into_iter().flatten();
     let behind = (branch.is_some() && work.start.is_none()).then(|| base.clone());
-    words.extend(behind.into_iter().chain(merged).map(|commit| option("--catch-up=", &commit)));
+    words.extend(behind.map(|commit| option("--catch-up=", &commit)));
+    words.extend(merged.map(|commit| option("--build-on=", &commit)));
     words.extend(work.options.iter().map(|word| word.as_os_str().to_owned()).chain(["--".into()]));
 
     // A prompt is never taken for an option.
@@ -118,7 +119,7 @@ pub fn harvest(session: &mut Session, task: &Task, rules: &TaskSettings) -> Resu
             let script = [include_str!("harvest.sh"), "harvest", &task.branch, &key];
             worktree::commit_inside(session, &repository, &checkout, &script)?;
         }
-        kept = repository.gather(&checkout, &task.branch, run.commits.branch.as_deref(), &key)?;
+        kept = repository.gather(&checkout, &task.branch, run.commits.branch.as_deref(), &run.commits.base, &key)?;
         if rules.push_branches && repository.tip(&task.branch)?.is_some_and(|tip| tip != run.commits.base) {
             repository.push(&task.branch)?;
         }
@@ -126,8 +127,6 @@ pub fn harvest(session: &mut Session, task: &Task, rules: &TaskSettings) -> Resu
     Ok(Happening::Harvested(Harvest {
         question: mail(task, run, QUESTION),
         come_back: mail(task, run, COME_BACK).and_then(|time| time.parse().ok()),
-        set_aside: kept.map(|name| {
-            format!("it left a half-deleted tree or an unfinished merge: that is in {name}, and not on its branch")
-        }),
+        set_aside: kept,
     }))
 }

@@ -9,6 +9,15 @@ git var GIT_COMMITTER_IDENT > /dev/null 2>&1 ||
 
 # Whoever held these is dead.
 find .git -name '*.lock' -type f -delete
+
+# Of a repository that the run made inside this one, git would record a commit's name and no file.
+# shellcheck disable=SC2016 # the inner shell expands it
+{ git ls-files --others --exclude-standard -z && git ls-files -z; } | xargs -0 -r sh -ec 'for folder; do
+    if [ -d "$folder/.git" ] && ! git submodule --quiet status -- "$folder" 2> /dev/null; then
+        mv -- "$folder/.git" "$(mktemp -d .git/seat-nested-XXXXXX)"
+        git rm --quiet --cached --ignore-unmatch -f -- "$folder"
+    fi
+done' nested
 git add --all
 
 is_fit() {

@@ -16,7 +16,7 @@ pub struct Args {
     /// The shell command that must pass [default: land.check in the base's .seat.toml]
     #[arg(long, value_name = "COMMAND")]
     check: Option<String>,
-    /// The branch to land a branch on [default: the current one]
+    /// The branch to land on [default: a task's base, or the current branch]
     #[arg(long, value_name = "BRANCH")]
     onto: Option<String>,
     /// Run the check again where it has been red
@@ -70,34 +70,45 @@ fn queue(session: &Session, store: &Store, args: &Args) -> Result<Vec<i64>> {
     let repository = Repository::around(".".as_ref());
     let here = || repository.as_ref().map_err(Clone::clone);
     let is_here = |task: &&Task| is_listed(task) && here().is_ok_and(|here| task.repository.as_path() == here.common);
+    let is_ready = |task: &&Task| match &task.phase {
+        Phase::NeedsYou(need) => args.again && need.judged.is_some(),
+        phase => matches!(phase, Phase::Done | Phase::Landing { .. }),
+    };
     let mut wanted: Vec<Task> = Vec::new();
     if args.what.is_empty() {
         here()?;
-        wanted.extend(
-            tasks
-                .iter()
-                .filter(is_here)
-                .filter(|task| matches!(task.phase, Phase::Done | Phase::Landing { .. }))
-                .cloned(),
-        );
+        wanted.extend(tasks.iter().filter(is_here).filter(is_ready).cloned());
     }
     for (what, id) in args.what.iter().zip(store.next_id()?..) {
-        let by_name = tasks.iter().find(|task| is_listed(task) && task.name.as_str() == what);
+        let by_name = tasks
+            .iter()
+            .find(|task| (is_here(task) || (is_listed(task) && here().is_err())) && task.name.as_str() == what);
         let known = by_name.or_else(|| tasks.iter().filter(is_here).find(|task| task.branch == *what));
         let task = match known {
             Some(known) if known.work.is_some() || by_name.is_some() => known.clone(),
-            Some(known) => Task { name: known.name.clone(), ..ticket(here()?, what, args, known.id)? },
+            Some(known) => {
+                Task { name: known.name.clone(), check: known.check.clone(), ..ticket(here()?, what, args, known.id)? }
+            }
             None => ticket(here()?, what, args, id)?,
         };
         wanted.iter().all(|other| other.branch != task.branch).then(|| wanted.push(task));
     }
     for task in &mut wanted {
-        let check = args.check.clone().or(task.check.clone().filter(|_| args.what.is_empty()));
+        let check = args.check.clone().or(task.check.clone());
+        if let Some(onto) = &args.onto {
+            let repository = Repository::around(task.repository.as_path())?;
+            repository.check_branch_name(onto)?;
+            task.base = repository
+                .tip(onto)?
+                .map(|_| onto.clone())
+                .ok_or_else(|| Error::new(Code::Usage, format!("there is no branch {onto}")))?;
+        }
         if !task.apply(Happening::Ticketed { check }, &rules, jiff::Timestamp::now()) {
             return Err(Error::new(
                 Code::WrongState,
-                format!("{} is {}, so it cannot be landed yet", task.name, task.state()),
-            ));
+                format!("{} is {}, and has not finished", task.name, task.state()),
+            )
+            .hint("to land what it has anyway, drop it and land its branch"));
         }
         args.again.then(|| store.forget_red_checks(task)).transpose()?;
         store.put(task)?;

@@ -124,7 +124,11 @@ pub fn run(global: Global, command: Command) -> Result<u8> {
         Command::Note { text, .. } if text.len() > LONGEST_NOTE => {
             Err(Error::new(Code::Usage, format!("a note has at most {LONGEST_NOTE} bytes")))
         }
-        Command::Note { task, text } => tell(&session()?, &[task], |_| false, Happening::Noted(text)).map(drop),
+        Command::Note { task, text } => tell(&session()?, &[task], |_| false, Happening::Noted(text)).map(|tasks| {
+            if tasks.iter().flat_map(|task| &task.work).any(|work| work.prompt.is_none()) {
+                output::say("it has no --prompt to add this to, so its next run gets it only in $SEAT_NOTES");
+            }
+        }),
         Command::Retry { tasks, held: true } if tasks.is_empty() => {
             tell(&session()?, &[], |task| task.hold.is_some(), Happening::Lifted).map(drop)
         }

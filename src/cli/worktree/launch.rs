@@ -23,7 +23,10 @@ pub struct Options {
     local: bool,
     /// Merge this commit first, unless that would conflict
     #[arg(long, value_name = "COMMIT", requires = "worktree", hide = true)]
-    catch_up: Vec<String>,
+    catch_up: Option<String>,
+    /// Merge this commit first, or fail
+    #[arg(long, value_name = "COMMIT", requires = "worktree", hide = true)]
+    build_on: Vec<String>,
 }
 
 impl Options {
@@ -62,10 +65,15 @@ impl Options {
         spec.exclusive = Some((&prepared.top).into());
         spec.mounts
             .extend(prepared.borrowed.iter().map(|folder| MountRequest { path: folder.into(), writable: false }));
-        let merges = self.catch_up.iter().filter(|commit| commit.bytes().all(|byte| byte.is_ascii_hexdigit()));
-        let merges = merges.map(|commit| {
-            format!("{GIT} merge --quiet --no-edit {commit} > /dev/null 2>&1 || git merge --abort 2> /dev/null || :\n")
-        });
+        let merge = |commit: &String, otherwise: &str| {
+            let commit: String = commit.chars().filter(char::is_ascii_hexdigit).collect();
+            format!(
+                "{GIT} merge --quiet --no-edit {commit} > /dev/null 2>&1 || {{ git merge --abort 2> /dev/null || :; {otherwise} }}\n"
+            )
+        };
+        let needed =
+            self.build_on.iter().map(|commit| merge(commit, "echo 'the work that it comes after conflicts'; exit 1;"));
+        let merges = self.catch_up.iter().map(|commit| merge(commit, "")).chain(needed);
         spec.setup =
             Some(prepared.setup.iter().cloned().chain(merges).collect::<String>()).filter(|script| !script.is_empty());
         let mut data = std::ffi::OsString::from("XDG_DATA_HOME=");

@@ -69,7 +69,8 @@ impl Terminal {
 
     #[track_caller]
     pub fn skip_to(&mut self, text: &str) {
-        let (deadline, start) = (Instant::now() + DEADLINE, self.expected_up_to);
+        let (deadline, start) =
+            (Instant::now() + DEADLINE * if cfg!(debug_assertions) { 1 } else { 5 }, self.expected_up_to);
         let mut searched = start;
         loop {
             if let Some(at) = memchr::memmem::find(&self.output[searched..], text.as_bytes()) {
@@ -90,6 +91,14 @@ impl Terminal {
     pub fn forget(&mut self) {
         self.output.clear();
         self.expected_up_to = 0;
+    }
+
+    pub fn has_shown(&self, text: &str) -> bool {
+        String::from_utf8_lossy(&self.output).contains(text)
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
     }
 
     pub fn type_in(&mut self, text: impl AsRef<[u8]>) {

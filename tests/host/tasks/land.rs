@@ -66,7 +66,11 @@ fn a_red_base_is_told_from_a_red_branch_and_the_branch_lands_once_it_is_mended()
 
 #[test]
 fn the_base_never_moves_over_uncommitted_work_and_runs_nothing_of_the_repositorys() {
-    let owner = owner_with_branches(&[("edit", "echo theirs > b"), ("secret", "echo theirs > .env")]);
+    let owner = owner_with_branches(&[
+        ("edit", "echo theirs > b"),
+        ("secret", "echo theirs > .env"),
+        ("flat", "rm -r src; touch src"),
+    ]);
     owner.0.shell(
         "echo mine | tee b .env > src/a; git config core.fsmonitor 'touch ~/ran'
          for hook in post-merge post-checkout reference-transaction post-index-change; do
@@ -78,6 +82,9 @@ fn the_base_never_moves_over_uncommitted_work_and_runs_nothing_of_the_repository
         ran.status == 75 && ran.text().contains("uncommitted changes in b") && ran.text().contains("untracked .env"),
         "{ran:?}"
     );
+    owner.0.shell("git -c core.fsmonitor= -c core.hooksPath=/ stash -q -- src; echo mine > src/.env");
+    assert!(owner.0.seat(&["land", "flat"]).run().text().contains("untracked src/.env"));
+    owner.0.shell("seat task drop flat-0003; echo mine > src/a");
     assert_eq!(owner.0.shell("cat b .env; echo b > b; rm .env"), "mine\nmine");
     owner.until_idle();
     assert_eq!(
@@ -117,4 +124,21 @@ fn the_watch_lands_and_pushes_only_where_it_is_asked_to_and_never_by_force() {
     owner.until_idle();
     owner.assert_stands("kept", "needs-you stuck 1", "cannot push main");
     assert!(remote().starts_with("main theirs"));
+}
+
+#[test]
+fn a_ticket_keeps_its_check_and_its_repository_and_an_unfinished_task_gets_none() {
+    let owner = owner_with_branches(&[("fine", "touch fine"), ("release", "touch release")]);
+    assert_eq!(outcomes(&owner, &["fine", "--check", "test ! -e fine"]), (1, "branch-red".into()));
+    for again in [&["fine-0001"][..], &["fine"], &["--again"]] {
+        assert_eq!(outcomes(&owner, again), (1, "branch-red".into()));
+    }
+    owner.add("whole", &[], "touch whole");
+    owner.add("half", &[], "touch half; exit 1");
+    owner.until_idle();
+    owner.0.seat(&["land", "half"]).fails(125, "has not finished");
+    owner.0.shell("git init -qb main ../other; git -C ../other commit -q --allow-empty -m first");
+    owner.0.seat(&["-C", "../other", "land", "whole"]).fails(2, "no task or branch");
+    assert_eq!(outcomes(&owner, &["whole", "--onto", "release"]), (0, "landed".into()));
+    assert_eq!(owner.0.shell("git ls-tree --name-only release whole; git ls-tree main whole"), "whole");
 }

@@ -194,3 +194,17 @@ fn a_half_deleted_tree_stays_off_the_branch_and_a_rewrite_loses_no_commit() {
         "2"
     );
 }
+
+#[test]
+fn work_in_a_nested_repository_reaches_the_branch_and_work_that_cannot_is_no_success() {
+    let owner = Owner::new("");
+    let commit = "git add .; git -c user.name=a -c user.email=a@example.org commit -qm a";
+    owner.add("unborn", &[], "git init -q app; echo 1 > app/file");
+    owner.add("nested", &[], &format!("git init -q app; echo 2 > app/file; (cd app; {commit}); {commit}"));
+    owner.add("side", &[], &format!("git switch -qc feature; touch file; {commit}; git switch -q -"));
+    owner.add("both", &["--after", "unborn", "--after", "nested"], "true");
+    owner.until_idle();
+    assert_eq!(owner.0.shell("git show seat/task-{unborn,nested}:app/file"), "1\n2");
+    owner.assert_stands("side", "failed 1", "refs/seat/incoming/feature");
+    owner.assert_stands("both", "failed 1", "the work that it comes after conflicts");
+}

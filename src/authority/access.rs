@@ -84,12 +84,6 @@ fn find_user(name: &str) -> Option<u32> {
 }
 
 impl Authority {
-    /// A user's own authority cannot change its rights, so its owner's are those.
-    pub(super) fn own_credentials(&self) -> Option<Credentials> {
-        let (uid, gid) = (unistd::geteuid().as_raw(), unistd::getegid().as_raw());
-        (self.mode == Mode::User).then(|| Credentials { uid, gid, groups: Vec::new() })
-    }
-
     async fn standing(&self, peer: &Credentials) -> Result<Standing> {
         let admitted = match self.mode {
             Mode::User if peer.uid == unistd::geteuid().as_raw() => return Ok(Standing::Operator),

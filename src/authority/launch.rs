@@ -282,6 +282,13 @@ impl Authority {
             socket: None,
         };
         let home_was_workplace = self.seats.newest(owner, &id.name)?.is_some_and(|earlier| earlier.home_was_workplace);
-        Ok(Record { seat, spec: request.spec.clone(), boot_id: boot::id(), home_was_workplace, queued: None })
+        Ok(Record {
+            seat,
+            spec: request.spec.clone(),
+            boot_id: boot::id(),
+            home_was_workplace,
+            queued: None,
+            credentials: request.spec.notify.then(|| account.credentials.clone()),
+        })
     }
 }

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::schema;
+use crate::confine::Credentials;
 use crate::model::{Code, Error, Event, Generation, Name, Result, Seat, Spec};
 
 const MOST_EVENTS: i64 = 200_000;
@@ -23,6 +24,8 @@ pub struct Record {
     pub home_was_workplace: bool,
     /// For a launch that waits with no client.
     pub queued: Option<Queued>,
+    /// The rights that it was launched with, for its notifications to run with.
+    pub credentials: Option<Credentials>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

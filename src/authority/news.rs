@@ -107,7 +107,8 @@ impl Authority {
     }
 
     pub(super) fn notify(self: &Rc<Self>, live: &Live, event: Event) {
-        let Some((notice, spec)) = event.notice().and_then(|notice| Some((notice, live.to_notify()?))) else {
+        let Some((notice, (spec, credentials))) = event.notice().and_then(|notice| Some((notice, live.to_notify()?)))
+        else {
             return;
         };
         if !live.has_ended() && !live.notifications.take(NOTIFICATION_GAP, NOTIFICATION_BURST) {
@@ -117,7 +118,7 @@ impl Authority {
         tokio::task::spawn_local(async move {
             let id = seat.id();
             let delivered = async {
-                let owner = account(id.owner, authority.own_credentials()).await?;
+                let owner = account(id.owner, Some(credentials)).await?;
                 let settings = spec.settings_file(&owner.home);
                 let mut notifier = authority.spawner.spawn(Spawn::Notifier, &authority.scopes).await?;
                 notifier.put(&Notification { owner, settings, notice, event, seat });

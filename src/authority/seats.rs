@@ -9,6 +9,7 @@ use tokio::sync::{Notify, watch};
 use super::activity::Sample;
 use super::ledger::{Ledger, Record};
 use super::news::Allowance;
+use crate::confine::Credentials;
 use crate::model::{Context, Generation, LimitHits, Name, OsText, Result, Seat, SeatId, Spec, State};
 use crate::protocol::keeper::Request;
 use crate::scope::CpuMeter;
@@ -54,9 +55,10 @@ impl Live {
         self.record.borrow().spec.exclusive.as_ref() == Some(exclusive)
     }
 
-    /// The spec, if its owner wants to be notified.
-    pub fn to_notify(&self) -> Option<Spec> {
-        Some(&self.record.borrow().spec).filter(|spec| spec.notify).cloned()
+    /// The spec, and the rights to use, if its owner wants to be notified.
+    pub fn to_notify(&self) -> Option<(Spec, Credentials)> {
+        let record = self.record.borrow();
+        record.credentials.clone().map(|credentials| (record.spec.clone(), credentials))
     }
 
     pub fn created_at(&self) -> jiff::Timestamp {

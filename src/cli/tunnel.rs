@@ -9,7 +9,7 @@ use crate::model::{Code, Context, Destination, Error, Result};
 
 #[derive(clap::Args)]
 pub struct Args {
-    host: Destination,
+    destination: Destination,
     port: u16,
 }
 
@@ -22,10 +22,12 @@ pub fn pass_on(mut from: impl Read, to: impl std::os::fd::AsFd) -> io::Result<()
     Ok(())
 }
 
-pub fn run(Args { host, port }: Args) -> Result<u8> {
+pub fn run(Args { destination, port }: Args) -> Result<u8> {
     let relay = || {
         let mut proxy = TcpStream::connect((Ipv4Addr::LOCALHOST, PROXY_PORT))?;
-        proxy.write_all(format!("CONNECT {} HTTP/1.1\r\n\r\n", Destination { port: Some(port), ..host }).as_bytes())?;
+        proxy.write_all(
+            format!("CONNECT {} HTTP/1.1\r\n\r\n", Destination { port: Some(port), ..destination }).as_bytes(),
+        )?;
         let mut answer = BufReader::new(proxy.try_clone()?);
         let head: Vec<_> =
             answer.by_ref().lines().map_while(io::Result::ok).take_while(|line| !line.is_empty()).collect();

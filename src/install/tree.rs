@@ -32,7 +32,7 @@ pub enum Listed {
 pub struct Tree(pub(super) BTreeMap<String, Item>);
 
 pub fn hash(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+    crate::model::hex(&Sha256::digest(bytes))
 }
 
 pub fn is_program(path: &str) -> bool {

@@ -96,6 +96,19 @@ impl Error {
         Self { code, ..self }
     }
 
+    /// Why a program could not be started.
+    pub fn cannot_run(program: &super::OsText, cause: io::Error) -> Self {
+        let code = match cause.kind() {
+            io::ErrorKind::NotFound => Code::CommandNotFound,
+            io::ErrorKind::WouldBlock => Code::TooMany,
+            _ => Code::CommandNotExecutable,
+        };
+        Err::<(), _>(cause)
+            .with_context(|| format!("cannot run \"{:.200}\"", program.to_string()))
+            .unwrap_err()
+            .code(code)
+    }
+
     pub fn disk_full(message: impl Into<String>) -> Self {
         Self::new(Code::DiskFull, message).hint("free some space; `seat rm` deletes an ended seat's home and log")
     }

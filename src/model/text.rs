@@ -16,6 +16,10 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// An enum's variant as the wire spells it, so that people and scripts see the same word.
 pub fn word(variant: impl Serialize) -> String {
     match serde_json::to_value(variant) {

@@ -84,11 +84,17 @@ impl Checkout {
             hash.update(name.as_os_str().as_encoded_bytes());
             hash.update(files::read(&self.git.join(name))?.unwrap_or_default());
         }
-        Ok(files::hex(&hash.finalize()))
+        Ok(crate::model::hex(&hash.finalize()))
     }
 
     pub fn branch(&self) -> Result<Option<String>> {
-        Ok(files::read_text(&self.git.join("HEAD"))?.strip_prefix("ref: refs/heads/").map(str::to_owned))
+        let mut head = files::read_text(&self.git.join("HEAD"))?;
+        // With the reftable format, this file is only a stand-in.
+        if head == "ref: refs/heads/.invalid" && !self.is_private() {
+            let named = super::git::Git::of(&self.git).ask(&["symbolic-ref", "--quiet", "HEAD"])?.unwrap_or_default();
+            head = format!("ref: {}", String::from_utf8_lossy(&named).trim_end());
+        }
+        Ok(head.strip_prefix("ref: refs/heads/").map(str::to_owned))
     }
 
     pub fn unfinished_operation(&self) -> Option<&'static str> {
@@ -97,13 +103,13 @@ impl Checkout {
 
     /// Whether moving the branch would pull it from under this checkout.
     fn is_on(&self, branch: &str) -> Result<bool> {
-        for file in ["HEAD", "rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START"] {
+        for file in ["rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START"] {
             let named = files::read_text(&self.git.join(file))?;
-            if named.trim_start_matches("ref: ").trim_start_matches("refs/heads/") == branch {
+            if named.trim_start_matches("refs/heads/") == branch {
                 return Ok(true);
             }
         }
-        Ok(false)
+        Ok(self.branch()?.as_deref() == Some(branch))
     }
 
     /// Whether a linked checkout's `.git` leads back to its registration, as both are a seat's to forge.

@@ -43,10 +43,6 @@ pub fn read_text(file: &Path) -> Result<String> {
     Ok(String::from_utf8_lossy(&read(file)?.unwrap_or_default()).trim().to_owned())
 }
 
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 pub fn kind(found: &Stat) -> FileType {
     FileType::from_raw_mode(found.st_mode)
 }

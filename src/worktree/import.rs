@@ -31,7 +31,7 @@ impl Repository {
                 hash.update(&chunk[..length]);
                 copy.write_all(&chunk[..length])?;
             }
-            if files::hex(&hash.finalize()) == name {
+            if crate::model::hex(&hash.finalize()) == name {
                 copy.as_file().sync_all()?;
                 copy.persist(place().join(&*name)).map_err(io::Error::from)?;
             }

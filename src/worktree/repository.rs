@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 
 use super::files;
-use super::git::{Git, fields, path};
+use super::git::{Git, path};
 use crate::config::worktrees_folder;
 use crate::lock::Lock;
 use crate::model::{Code, Context, Error, OsText, Result, Span};
@@ -23,7 +23,7 @@ pub struct Repository {
 /// A file name that reads like `readable`, and that no other `exact` has.
 pub(super) fn file_name(readable: &str, exact: &[u8]) -> String {
     let safe = |character: char| if character.is_ascii_alphanumeric() || character == '_' { character } else { '-' };
-    let hash = files::hex(&Sha256::digest(exact)[..4]);
+    let hash = crate::model::hex(&Sha256::digest(exact)[..4]);
     format!("{}-{hash}", readable.chars().map(safe).take(60).collect::<String>().trim_start_matches('-'))
 }
 
@@ -101,14 +101,7 @@ impl Repository {
         }
         let git = Git::of(&common);
         let listed = git.clone().with_user_settings().run(&["config", "--list", "--null"])?;
-        let setting = |pair: &[u8]| {
-            let mut parts = pair.splitn(2, |&byte| byte == b'\n');
-            (
-                String::from_utf8_lossy(parts.next().unwrap_or_default()).into_owned(),
-                parts.next().unwrap_or(b"true").to_vec(),
-            )
-        };
-        Ok(Self { settings: fields(&listed).map(setting).collect(), common, store, git })
+        Ok(Self { settings: crate::confine::view::parse_git_settings(&listed), common, store, git })
     }
 
     pub(super) fn settings(&self) -> impl DoubleEndedIterator<Item = (&str, &[u8])> {

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -81,10 +82,13 @@ fn arguments_bytes_signals_and_the_status_pass_exactly() {
     assert!(ran.status == 255 && ran.stderr.ends_with("\nerr\n"), "{}", ran.stderr);
     assert!(ran.stdout == [&b"secret|a b||$(touch no); '\"\n*|\xff\xfe|"[..], &input].concat());
 
-    let mut trapping =
-        here.launch(&[], "trap 'exit 9' TERM; echo up; sleep 600 & wait").env("SEAT_HOST", "box").start();
+    let mut trapping = here
+        .launch(&[], "trap 'exit 9' INT; echo up; sleep 600 & wait")
+        .env("SEAT_HOST", "box")
+        .process_group(0)
+        .start();
     trapping.stdout.as_mut().unwrap().read_exact(&mut [0; 3]).unwrap();
-    signal(trapping.id(), Signal::TERM);
+    rustix::process::kill_process_group(rustix::process::Pid::from_child(&trapping), Signal::INT).unwrap();
     assert_eq!(Ran::of(trapping).status, 9);
     assert_eq!(there.seat(&["list", "--all", "--json"]).json().as_array().unwrap().len(), 2);
     assert_eq!(here.seat(&["list", "--all", "--json"]).succeeds(), "[]");

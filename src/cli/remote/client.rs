@@ -58,9 +58,9 @@ fn pass_signals(signals: &SignalFd, uplink: &Uplink, terminal: &Mutex<Option<Len
 
 pub fn run(mut order: Order) -> Result<u8> {
     let (uplink, terminal) = (Uplink::default(), Arc::new(Mutex::new(None::<Lent>)));
-    // ssh is left the signals that a terminal sends only while it may be asking for a password.
+    // Signals are taken over only once ssh has asked for any password.
     let mut connection = Connection::open(&order, None)?;
-    let (signals, is_relayed) = (relay::block_signals()?, order.reads_input && !order.takes_terminal);
+    let (signals, is_relayed) = (relay::block_signals()?, order.relays_signals());
     let shared = (uplink.clone(), terminal.clone());
     std::thread::spawn(move || pass_signals(&signals, &shared.0, &shared.1, is_relayed));
     let (mut input, mut is_bound) = (order.reads_input.then(|| uplink.clone()), false);

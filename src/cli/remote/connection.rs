@@ -26,7 +26,8 @@ const LONGEST_PREAMBLE: usize = 1 << 20;
 
 pub struct Connection {
     host: Host,
-    ssh: Child,
+    /// `None` once the command has ended. Other logins may share this ssh, so it is left to finish.
+    ssh: Option<Child>,
     /// What ssh has said.
     said: File,
     pub(super) wire: Wire,
@@ -42,14 +43,22 @@ impl Connection {
     pub fn open(order: &Order, patience: Option<Duration>) -> Result<Self> {
         let start = || {
             let ((near, far), said) = (UnixStream::pair()?, durable::in_memory(b"")?);
-            let mut ssh = Command::new("ssh");
+            // Ctrl-C goes to every process at the terminal. ssh outlives one that it was born ignoring.
+            let mut ssh = Command::new(if order.relays_signals() { "sh" } else { "ssh" });
+            ssh.args(
+                order
+                    .relays_signals()
+                    .then_some(["-c", "trap '' INT QUIT; exec ssh \"$@\"", "ssh"])
+                    .into_iter()
+                    .flatten(),
+            );
             ssh.args(OPTIONS.iter().chain(&patience.map(|_| "BatchMode=yes")).flat_map(|option| ["-o", option]));
             ssh.args(["--", &order.call.host.to_string(), SERVER]).stderr(said.try_clone()?);
             let ssh = ssh.stdin(OwnedFd::from(far.try_clone()?)).stdout(OwnedFd::from(far)).spawn()?;
             near.set_read_timeout(patience)?;
             io::Result::Ok((
                 near.try_clone()?,
-                Self { host: order.call.host.clone(), ssh, said, wire: Wire::new(near) },
+                Self { host: order.call.host.clone(), ssh: Some(ssh), said, wire: Wire::new(near) },
             ))
         };
         let (socket, mut connection) = start().context("cannot run ssh")?;
@@ -88,7 +97,10 @@ impl Connection {
     pub(super) fn listen(&mut self, mut take: impl FnMut(Heard<'_>) -> Result<()>) -> Result<u8> {
         loop {
             match self.wire.take() {
-                Ok(Some(Frame::Message(Down::Exit(status)))) => return Ok(status),
+                Ok(Some(Frame::Message(Down::Exit(status)))) => {
+                    self.ssh = None;
+                    return Ok(status);
+                }
                 Ok(Some(Frame::Message(message))) => take(Heard::Message(message))?,
                 Ok(Some(Frame::Data(stream, bytes))) => take(Heard::Data(stream, bytes))?,
                 Ok(Some(Frame::Unknown)) => {}
@@ -118,6 +130,6 @@ impl Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         let _ = rustix::net::shutdown(&self.wire, rustix::net::Shutdown::Both);
-        let _ = self.ssh.kill().and_then(|()| self.ssh.wait());
+        let _ = self.ssh.as_mut().map(|ssh| ssh.kill().and_then(|()| ssh.wait()));
     }
 }

@@ -105,6 +105,10 @@ impl Order {
         Ok(in_handle.or(typed).map_or_else(usual, |host| Ok(Some(host)))?.filter(|host| !host.is_local()))
     }
 
+    pub(super) fn relays_signals(&self) -> bool {
+        self.reads_input && !self.takes_terminal
+    }
+
     /// An attach that has not bound yet knows no generation to come back to.
     pub(super) fn may_recover(&self, is_bound: bool) -> bool {
         self.recovery != Recovery::None && (is_bound || self.verb == "launch")

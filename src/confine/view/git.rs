@@ -122,14 +122,19 @@ fn list(mut git: Command) -> Option<Vec<(String, Vec<u8>)>> {
         }
     };
     let succeeded = child.wait().is_ok_and(|status| status.success());
-    let pairs = output.split(|&byte| byte == 0).filter(|pair| !pair.is_empty()).map(|pair| {
+    (finished && succeeded).then(|| parse_git_settings(&output))
+}
+
+/// What `git config --list --null` prints. A key with no value is true.
+pub fn parse_git_settings(listed: &[u8]) -> Vec<(String, Vec<u8>)> {
+    let setting = |pair: &[u8]| {
         let mut parts = pair.splitn(2, |&byte| byte == b'\n');
         (
             String::from_utf8_lossy(parts.next().unwrap_or_default()).into_owned(),
-            parts.next().unwrap_or_default().to_vec(),
+            parts.next().unwrap_or(b"true").to_vec(),
         )
-    });
-    (finished && succeeded).then(|| pairs.collect())
+    };
+    listed.split(|&byte| byte == 0).filter(|pair| !pair.is_empty()).map(setting).collect()
 }
 
 fn git_config() -> Option<Command> {

@@ -112,15 +112,15 @@ impl Spawner {
                 .map(|variable| (variable.name.as_os_str(), variable.value.as_os_str())),
         );
         let spawned = self.oom_score.raised(|| sys::spawn_as_leader(&mut child, terminal));
-        let kind = spawned.as_ref().err().map(io::Error::kind);
-        spawned.with_context(|| format!("cannot run \"{:.200}\"", program.to_string())).map_err(|error| match kind {
-            Some(io::ErrorKind::NotFound) => error.code(Code::CommandNotFound).hint(
-                "check the spelling, and a script's #! line; a seat sees only system folders, its workspace, PATH and --mount",
-            ),
-            Some(io::ErrorKind::WouldBlock) => {
-                error.code(Code::TooMany).hint("the seat or agent.slice is at its limit of tasks; see `seat list`")
-            }
-            _ => error.code(Code::CommandNotExecutable).hint("check that it is a program and that it is executable"),
+        spawned.map_err(|cause| Error::cannot_run(program, cause)).map_err(|error| {
+            let hint = match error.code {
+                Code::CommandNotFound => {
+                    "check the spelling, and a script's #! line; a seat sees only system folders, its workspace, PATH and --mount"
+                }
+                Code::TooMany => "the seat or agent.slice is at its limit of tasks; see `seat list`",
+                _ => "check that it is a program and that it is executable",
+            };
+            error.hint(hint)
         })
     }
 }

@@ -48,6 +48,14 @@ fn each_branch_lands_or_is_sent_back_for_its_own_reason_and_no_pair_is_tested_tw
 }
 
 #[test]
+fn a_repository_in_gits_newest_ref_format_has_its_files_updated_too() {
+    let owner = Owner::new("");
+    let format = "$(git init -h 2>&1 | grep -q ref-format && echo --ref-format=reftable)";
+    owner.0.shell(&format!("git clone -q {format} . ../new; cd ../new; git switch -qc fine; touch fine; git add .; git commit -qm fine; git switch -q main"));
+    assert_eq!(owner.0.shell("cd ../new; seat land fine > /dev/null; git status --short; ls fine"), "fine");
+}
+
+#[test]
 fn a_red_base_is_told_from_a_red_branch_and_the_branch_lands_once_it_is_mended() {
     let owner = owner_with_branches(&[("fine", "touch fine")]);
     owner.0.shell("touch bad; git add .; git commit -qm broken; git worktree add -q ../fine fine");

@@ -40,10 +40,11 @@ fn rendered(render: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> String 
 fn sections(parent: &Command, name: &str) -> String {
     let section = |command: &Command| {
         let name = format!("{name} {}", command.get_name());
-        if command.has_subcommands() {
-            return sections(command, &name);
+        let mut own = command.clone().bin_name(&name).disable_help_flag(true).disable_help_subcommand(true);
+        own.build();
+        if own.has_subcommands() {
+            return sections(&own, &name);
         }
-        let own = command.clone().bin_name(&name).disable_help_flag(true);
         let (about, page) = (own.get_about().unwrap_or_default().to_string(), Man::new(own));
         let body = rendered(|out| page.render_synopsis_section(out).and_then(|()| page.render_options_section(out)));
         let body: String = body.split_inclusive('\n').filter(|line| !line.starts_with(".SH")).collect();
@@ -98,4 +99,38 @@ pub fn seat_names(typed: &OsStr) -> Vec<CompletionCandidate> {
         fitting.map(|(word, state)| CompletionCandidate::new(word).help(Some(state.into()))).collect::<Vec<_>>()
     };
     Some(candidates(false)).filter(|living| !living.is_empty()).unwrap_or_else(|| candidates(true))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Checks each command, however deep, as it is described before and after it is built.
+    fn check(described: &Command, built: &Command, globals: &[&str]) {
+        let name = built.get_name();
+        assert_eq!(built.get_about(), described.get_about(), "a flattened struct's comment is the help of {name}");
+        for arg in built.get_arguments().filter(|arg| !arg.is_hide_set()) {
+            assert!(built.is_hide_set() || arg.get_help().is_some(), "{name} does not explain {}", arg.get_id());
+            // clap lets an argument stand in for a global one of the same name, and panics when that is read.
+            assert_eq!(globals.contains(&arg.get_id().as_str()), arg.is_global_set(), "{name} {}", arg.get_id());
+        }
+        for inner in built.get_subcommands().filter(|inner| inner.get_name() != "help") {
+            check(described.find_subcommand(inner.get_name()).unwrap_or(inner), inner, globals);
+        }
+    }
+
+    #[test]
+    fn every_command_and_argument_has_its_own_help_and_name() {
+        for described in [Cli::command(), ctl::Cli::command()] {
+            let mut built = described.clone();
+            built.build();
+            check(&described, &built, &["json", "owner", "host"]);
+        }
+    }
+
+    #[test]
+    fn the_manual_has_the_options_of_nested_commands() {
+        let page = manual(Cli::command());
+        assert!(page.contains(".SH \"SEAT TASK ADD\"") && page.contains(r"\-\-cpu\-budget"), "{page}");
+    }
 }

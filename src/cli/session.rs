@@ -38,7 +38,7 @@ pub fn usual_host() -> Result<Option<Host>> {
     named.map(|host| host.parse().map_err(|why| Error::new(Code::Usage, format!("SEAT_HOST: {why}")))).transpose()
 }
 
-/// The seat that a command acts on.
+// The seat that a command acts on. As a doc comment, this would replace the command's own help.
 #[derive(clap::Args)]
 pub struct Acting {
     /// A handle; or a name, at a terminal or with --generation
@@ -49,7 +49,7 @@ pub struct Acting {
     pub generation: Option<Generation>,
 }
 
-/// The seat that a command reads about.
+// The seat that a command reads about.
 #[derive(clap::Args)]
 pub struct Reading {
     /// A handle, or a name for its newest generation

@@ -82,7 +82,7 @@ pub enum Limit {
     Cpu,
 }
 
-/// Limits as asked for, in a launch or in settings.
+// Limits as asked for, in a launch or in settings.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::Args)]
 #[serde(deny_unknown_fields)]
 pub struct LimitRequest {

@@ -8,7 +8,7 @@ use super::Span;
 /// The longest that anyone may ask to wait.
 pub const LONGEST_WAIT: Span = Span::seconds(30 * 86_400);
 
-/// The terms on which someone waits.
+// The terms on which someone waits.
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
 pub struct Patience {
     /// Give up after waiting this long, with status 75 [default: 5m]

@@ -25,7 +25,9 @@ pub enum Command {
     },
     /// Check a value and store it, keeping the file's comments
     Set {
+        /// Such as admission.max_seats
         key: String,
+        /// Such as 40, 512M or 10m
         #[arg(allow_hyphen_values = true)]
         value: String,
     },

@@ -28,15 +28,21 @@ pub enum Command {
     #[command(visible_alias = "ls")]
     List,
     /// Show one task, with its runs and notes
-    Show { task: Name },
+    Show {
+        /// Its name or number, as in `seat task list`
+        task: Name,
+    },
     /// Answer a task's question, or steer its next run
     Note {
+        /// Its name or number, as in `seat task list`
         task: Name,
+        /// What every later run is told
         #[arg(allow_hyphen_values = true)]
         text: String,
     },
     /// Give tasks a fresh start, with all their retries
     Retry {
+        /// Their names or numbers
         #[arg(required_unless_present = "held")]
         tasks: Vec<Name>,
         /// Check every hold again now
@@ -45,6 +51,7 @@ pub enum Command {
     },
     /// Stop and forget tasks; their branches stay
     Drop {
+        /// Their names or numbers
         #[arg(required_unless_present = "landed")]
         tasks: Vec<Name>,
         /// Every task that has landed
@@ -55,6 +62,7 @@ pub enum Command {
     Watch(watch::Args),
     /// Inside a run: ask the owner a question, which parks the task
     Ask {
+        /// What the owner sees under NEEDS YOU
         #[arg(allow_hyphen_values = true)]
         question: String,
     },

@@ -148,11 +148,12 @@ fn table(frame: &mut Frame<'_>, area: Rect, board: &Board, rows: &[(usize, &Seat
         .skip(first)
         .take(room)
         .map(|&(index, seat)| row(seat, board.places[index].histories.get(&seat.handle), is_wide));
-    let table = Table::new(shown, widths).header(Row::new(titles).bold()).row_highlight_style(Style::new().reversed());
+    // Only the name is marked: a sparkline in reverse would read as its opposite.
+    let table = Table::new(shown, widths).header(Row::new(titles).bold()).cell_highlight_style(Style::new().reversed());
     frame.render_stateful_widget(
         table,
         area,
-        &mut TableState::new().with_selected(chosen.map(|chosen| chosen - first)),
+        &mut TableState::new().with_selected_cell(chosen.map(|chosen| (chosen - first, 0))),
     );
 }
 

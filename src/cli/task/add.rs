@@ -80,6 +80,12 @@ fn usage(message: impl Into<String>) -> Error {
 /// Each task, with the line that it starts on.
 fn read_lines(text: &str) -> Result<Vec<(usize, Args)>> {
     let text = text.trim_start_matches('\u{feff}');
+    // serde would take an array's items for one task's fields.
+    if text.trim_start().starts_with('[') {
+        return Err(
+            usage("standard input is an array, and not an object for each task").hint("pipe it through jq '.[]'")
+        );
+    }
     let (mut stream, mut tasks, mut line, mut counted) =
         (serde_json::Deserializer::from_str(text).into_iter(), Vec::new(), 1, 0);
     while let Some(read) = stream.next() {
@@ -254,6 +260,7 @@ mod tests {
 
     #[test]
     fn lines_read_as_people_save_them_and_a_mistake_is_named_with_its_line() {
+        assert!(read_lines(" [{\"name\": \"a\"}]").is_err_and(|error| error.message.contains("is an array")));
         let saved = "\u{feff}{\"command\": [\"a\"], \"prompt\": null}\r\n\r\n  {\n \"name\": \"b\", \"timeout\": 90}";
         assert_eq!(read_lines(saved).unwrap().iter().map(|(line, _)| *line).collect::<Vec<_>>(), [1, 4]);
         let refusal = read_lines("{}\n{\"promt\": \"\"}").err().unwrap().message;

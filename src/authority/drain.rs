@@ -8,6 +8,7 @@ use tokio::task::JoinSet;
 
 use super::{Authority, unblock};
 use crate::model::{Code, Context, Error, Event, Result, Seat, State};
+use crate::protocol::api::Drain;
 
 pub fn refusal() -> Error {
     Error::new(Code::Draining, "the host is draining, and admits no new seat").hint("`seatctl undrain` opens it again")
@@ -35,12 +36,20 @@ impl Authority {
     }
 
     /// The seats that have been admitted and have not ended. With `stop`, they have by the reply.
-    pub(super) async fn drain(self: &Rc<Self>, stop: bool) -> Vec<Seat> {
+    pub(super) async fn drain(self: &Rc<Self>, Drain { close, stop }: Drain) -> Result<Vec<Seat>> {
+        // Taken first, so that a seat that ends while the disk is being synced is still reported.
+        let admitted = self.seats.living(|_| true).into_iter().filter(|live| live.state() != State::Queued);
+        let admitted: Vec<_> = admitted.collect();
+        if close {
+            self.set_draining(true).await?;
+        } else if !self.gate.draining.get() {
+            return Err(Error::new(Code::WrongState, "the host has been opened again, so the drain is off"));
+        }
         let mut left = JoinSet::new();
-        for live in self.seats.living(|_| true).into_iter().filter(|live| live.state() != State::Queued) {
+        for live in admitted {
             let authority = self.clone();
             left.spawn_local(async move { if stop { authority.stop(&live, None).await } else { live.seat() } });
         }
-        left.join_all().await
+        Ok(left.join_all().await)
     }
 }

@@ -279,14 +279,7 @@ impl Authority {
             }
             Request::Slot(slot) => return self.take_slot(caller.owner, None, &line.lineage(), slot, line).await,
             Request::Queue(_) => return Ok(Answer::Queue(self.queue(caller))),
-            Request::Drain(drain) => {
-                if drain.close {
-                    self.set_draining(true).await?;
-                } else if !self.gate.draining.get() {
-                    return Err(Error::new(Code::WrongState, "the host has been opened again, so the drain is off"));
-                }
-                return Ok(Answer::Seats(self.drain(drain.stop).await));
-            }
+            Request::Drain(drain) => return self.drain(drain).await.map(Answer::Seats),
             Request::Undrain(_) => return self.set_draining(false).await.map(|()| Answer::Seats(Vec::new())),
             Request::Events(asked) => return self.events(caller, asked, line).await,
             Request::Holders(asked) => {

@@ -73,7 +73,7 @@ fn summary(place: &Place) -> Line<'static> {
     let pressures = [("cpu", health.pressure.cpu), ("mem", health.pressure.memory), ("io", health.pressure.io)];
     let pressures: String =
         pressures.iter().filter_map(|(name, share)| Some(format!(" {name} {:.0}%", (*share)?))).collect();
-    spans.extend((!pressures.is_empty()).then(|| format!("pressure{pressures}").into()));
+    spans.extend((!pressures.is_empty()).then(|| format!("psi{pressures}").into()));
     Line::from(spans)
 }
 
@@ -95,7 +95,7 @@ fn standing(seat: &Seat) -> Span<'static> {
 
 /// Why it waits, what it has said, or else what it is.
 fn detail(seat: &Seat) -> String {
-    let said = seat.waiting.as_ref().map(output::waiting).or_else(|| seat.message.clone());
+    let said = seat.waiting.as_ref().map(|waiting| waiting.reason.clone()).or_else(|| seat.message.clone());
     printable(&said.unwrap_or_else(|| output::command(&seat.command)))
 }
 
@@ -165,8 +165,8 @@ fn preview(frame: &mut Frame<'_>, area: Rect, board: &Board, seat: Option<&Seat>
     let screen = board.screen.as_ref().filter(|(handle, _)| *handle == seat.handle).map_or(&[][..], |(_, lines)| lines);
     let used = &screen[..screen.iter().rposition(|line| !line.trim().is_empty()).map_or(0, |last| last + 1)];
     let last = used.iter().skip(used.len().saturating_sub(area.height.saturating_sub(1).into()));
-    let lines: Vec<Line<'_>> = if seat.waiting.is_some() {
-        vec![detail(seat).into()]
+    let lines: Vec<Line<'_>> = if let Some(waiting) = &seat.waiting {
+        vec![printable(&output::waiting(waiting)).into()]
     } else {
         last.map(|line| printable(line).into()).collect()
     };

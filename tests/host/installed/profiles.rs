@@ -107,12 +107,13 @@ fn a_dry_run_makes_nothing_and_lists_the_mounts_and_variables_that_a_launch_then
 
         let real = user.launch(options, script).succeeds();
         let (mounts, names) = real.split_once("\n\n").unwrap();
-        let is_named_at_launch = |path: &str| path.starts_with("/run/userdb/");
+        // The first are named at launch, and the others are unmounted when another test adds a user.
+        let varies = |path: &str| path.starts_with("/run/userdb/") || ["/etc/passwd", "/etc/group"].contains(&path);
         let files =
             dry["files"].as_array().unwrap().iter().filter(|file| file["how"] != "link" && file["how"] != "copied");
         let listed: BTreeSet<_> = files
             .map(|file| file["path"].as_str().unwrap().trim_end_matches('/'))
-            .filter(|path| !is_named_at_launch(path))
+            .filter(|path| !varies(path))
             .collect();
         let is_of_the_host = |path: &&str| {
             *path == "/"
@@ -120,7 +121,7 @@ fn a_dry_run_makes_nothing_and_lists_the_mounts_and_variables_that_a_launch_then
                 || (["/sys/", "/etc/", "/usr/"].iter().any(|top| path.starts_with(top)) && !listed.contains(path))
         };
         assert_eq!(
-            mounts.lines().filter(|path| !is_of_the_host(path) && !is_named_at_launch(path)).collect::<BTreeSet<_>>(),
+            mounts.lines().filter(|path| !is_of_the_host(path) && !varies(path)).collect::<BTreeSet<_>>(),
             listed
         );
         let names: BTreeSet<_> = names.lines().filter(|name| !["PWD", "SHLVL", "_"].contains(name)).collect();

@@ -68,6 +68,10 @@ pub fn run(mut order: Order) -> Result<u8> {
         let lent = || terminal.lock().expect("no holder panics");
         *lent() = order.takes_terminal.then(|| Lent::new(true, None)).transpose()?;
         *uplink.lock().expect("no holder panics") = Some(connection.sender()?);
+        // A resize while ssh was connecting had nowhere to go.
+        if let Some(size) = terminal_size() {
+            send(&uplink, |wire| wire.put(&Up::Resize(size)));
+        }
         match input.take() {
             Some(uplink) => drop(std::thread::spawn(move || pass_input(&uplink))),
             None => drop(order.reads_input || send(&uplink, |wire| wire.put(&Up::EndInput))),

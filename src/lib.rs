@@ -20,6 +20,7 @@ mod scope;
 mod sys;
 mod task;
 mod terminal;
+mod tool;
 mod worktree;
 
 pub use cli::main;

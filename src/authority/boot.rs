@@ -249,6 +249,7 @@ async fn serve(
         gate: Default::default(),
         slots: Default::default(),
         recorded: Default::default(),
+        history: Default::default(),
         searches: Default::default(),
         uids: Default::default(),
         janitor: Default::default(),

@@ -3,17 +3,17 @@
 use std::cell::Cell;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::process::CommandExt;
-use std::path::Path;
-use std::process::{Command, Output, Stdio};
+
+use std::path::{Path, PathBuf};
+use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::sync::Notify;
 
+use super::Authority;
 use super::ledger::Record;
 use super::seats::{Live, random_generation};
-use super::{Authority, unblock};
 use crate::model::{Context, Result, Seat};
 
 const ROUND_EVERY: Duration = Duration::from_secs(3600);
@@ -26,21 +26,27 @@ pub struct Janitor {
 }
 
 /// Runs a standard tool on a folder, as that folder's owner: the contents are a seat's work, and
-/// may be links, unreadable, or nested without end.
-fn as_its_owner(folder: &Path, tool: &str, before: &[&str], after: &[&str]) -> std::io::Result<Output> {
-    let found = folder.symlink_metadata()?;
-    let mut command = Command::new(tool);
-    command.env_clear().env("PATH", "/usr/bin:/bin:/run/current-system/sw/bin").current_dir("/").stderr(Stdio::null());
+/// may be links, unreadable, or nested without end. That owner can stop the tool, so no thread waits for it.
+async fn as_its_owner(folder: &Path, tool: &str, before: &[&str], after: &[&str]) -> std::io::Result<Output> {
+    let (found, mut command) = (folder.symlink_metadata()?, tokio::process::Command::from(crate::tool::command(tool)));
     if rustix::process::geteuid().is_root() {
         command.uid(found.uid()).gid(found.gid());
     }
-    command.args(before).arg(folder).args(after).output()
+    command
+        .args(before)
+        .arg(folder)
+        .args(after)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()?
+        .wait_with_output()
+        .await
 }
 
-fn delete(folder: &Path) {
-    if fs::remove_dir(folder).is_err() {
-        let _ = as_its_owner(folder, "chmod", &["-R", "u+rwX"], &[]);
-        let _ = as_its_owner(folder, "find", &[], &["-xdev", "-mindepth", "1", "-delete"]);
+async fn delete(folders: Vec<PathBuf>) {
+    for folder in folders.iter().filter(|folder| fs::remove_dir(folder).is_err()) {
+        let _ = as_its_owner(folder, "chmod", &["-R", "u+rwX"], &[]).await;
+        let _ = as_its_owner(folder, "find", &[], &["-xdev", "-mindepth", "1", "-delete"]).await;
         if let Err(error) = fs::remove_dir(folder) {
             tracing::warn!("cannot delete {}: {error}", folder.display());
         }
@@ -48,8 +54,8 @@ fn delete(folder: &Path) {
 }
 
 /// Mount points leave empty files and folders, which do not count. Doubt counts as yes.
-fn holds_files(folder: &Path) -> bool {
-    let found = as_its_owner(folder, "find", &[], &["!", "-type", "d", "!", "-empty", "-print", "-quit"]);
+async fn holds_files(folder: &Path) -> bool {
+    let found = as_its_owner(folder, "find", &[], &["!", "-type", "d", "!", "-empty", "-print", "-quit"]).await;
     folder.exists() && !found.is_ok_and(|found| found.status.success() && found.stdout.is_empty())
 }
 
@@ -77,14 +83,14 @@ impl Janitor {
 
 impl Authority {
     /// Moves folders out of their names' way at once, and deletes them.
-    pub(super) fn discard(&self, folders: Vec<std::path::PathBuf>) -> Result<impl Future<Output = ()> + use<>> {
+    pub(super) fn discard(&self, folders: Vec<PathBuf>) -> Result<impl Future<Output = ()> + use<>> {
         let mut doomed = Vec::new();
         for folder in folders.into_iter().filter(|folder| folder.exists()) {
             let trashed = self.places.trash().join(random_generation()?.as_str());
             fs::rename(&folder, &trashed).with_context(|| format!("cannot remove {}", folder.display()))?;
             doomed.push(trashed);
         }
-        let deleting = tokio::task::spawn_blocking(move || doomed.iter().for_each(|folder| delete(folder)));
+        let deleting = tokio::task::spawn_local(delete(doomed));
         Ok(async { drop(deleting.await) })
     }
 
@@ -124,8 +130,8 @@ impl Authority {
                     .is_some_and(|newest| newest.seat.generation == seat.generation))
             };
             // A record stays for as long as its home may hold work, since it is what remembers that.
-            let looked_at = home.clone();
-            if record.home_was_workplace && is_newest()? && unblock(move || holds_files(&looked_at)).await {
+
+            if record.home_was_workplace && is_newest()? && holds_files(&home).await {
                 continue;
             }
             let home = self.discard(if is_newest()? { vec![home] } else { Vec::new() })?;
@@ -136,9 +142,8 @@ impl Authority {
     }
 
     pub(super) async fn keep_house(&self) {
-        let leftovers: Vec<_> =
-            fs::read_dir(self.places.trash()).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-        unblock(move || leftovers.iter().for_each(|folder| delete(folder))).await;
+        let leftovers = fs::read_dir(self.places.trash()).into_iter().flatten().flatten().map(|entry| entry.path());
+        tokio::task::spawn_local(delete(leftovers.collect()));
         loop {
             if let Err(error) = self.expire().await {
                 tracing::warn!("cannot expire history: {error}");

@@ -124,7 +124,11 @@ impl Authority {
             }
         }
         if let Some(exclusive) = &request.spec.exclusive
-            && let Some(holder) = self.seats.living(|id| id.owner == owner).iter().find(|live| live.holds(exclusive))
+            && let Some(holder) = self
+                .seats
+                .living(|id| id.owner == owner)
+                .iter()
+                .find(|live| live.look_at_record(|record| record.spec.exclusive.as_ref() == Some(exclusive)))
         {
             return Err(Error::new(Code::BranchTaken, format!("the seat {} holds {exclusive}", holder.id.handle())));
         }

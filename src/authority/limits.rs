@@ -9,12 +9,12 @@ pub fn resolve(
     host_memory: u64,
     enforces: impl Fn(Limit) -> bool,
 ) -> Result<Limits> {
-    let memory = asked.memory.or(defaults.memory).unwrap_or(LimitRequest::DEFAULT_MEMORY);
-    let cpu = asked.cpu.or(defaults.cpu);
+    let (memory, tasks, cpu) =
+        (asked.memory.or(defaults.memory), asked.tasks.or(defaults.tasks), asked.cpu.or(defaults.cpu));
     let mut unenforced = Vec::new();
     for (limit, is_asked, is_set) in [
-        (Limit::Memory, asked.memory.is_some(), true),
-        (Limit::Tasks, asked.tasks.is_some(), true),
+        (Limit::Memory, asked.memory.is_some(), memory.is_some()),
+        (Limit::Tasks, asked.tasks.is_some(), tasks.is_some()),
         (Limit::Cpu, asked.cpu.is_some(), cpu.is_some()),
     ] {
         if is_asked && !enforces(limit) {
@@ -32,8 +32,8 @@ pub fn resolve(
         }
     }
     Ok(Limits {
-        memory_bytes: enforces(Limit::Memory).then(|| memory.bytes(host_memory)),
-        tasks: enforces(Limit::Tasks).then(|| asked.tasks.or(defaults.tasks).unwrap_or(LimitRequest::DEFAULT_TASKS)),
+        memory_bytes: memory.filter(|_| enforces(Limit::Memory)).map(|memory| memory.bytes(host_memory)),
+        tasks: tasks.filter(|_| enforces(Limit::Tasks)),
         cpu_percent: cpu.filter(|_| enforces(Limit::Cpu)).map(|percent| percent.0),
         timeout: asked.timeout.or(defaults.timeout),
         unenforced,
@@ -45,17 +45,24 @@ mod tests {
     use super::*;
     use crate::model::Percent;
 
+    fn usual() -> LimitRequest {
+        crate::config::Settings::load("/dev/null".as_ref()).unwrap().limits
+    }
+
     #[test]
     fn the_defaults_are_half_the_memory_and_4096_tasks() {
-        let limits = resolve(&LimitRequest::default(), &LimitRequest::default(), 8 << 30, |_| true).unwrap();
+        let limits = resolve(&LimitRequest::default(), &usual(), 8 << 30, |_| true).unwrap();
         assert_eq!(limits, Limits { memory_bytes: Some(4 << 30), tasks: Some(4096), ..Limits::default() });
     }
 
     #[test]
     fn what_cannot_be_enforced_is_refused_if_asked_for_and_named_if_not() {
-        let (none, cpu) = (LimitRequest::default(), LimitRequest { cpu: Some(Percent(50)), ..LimitRequest::default() });
+        let (none, cpu) = (LimitRequest::default(), LimitRequest { cpu: Some(Percent(50)), ..usual() });
         let only_tasks = |limit| limit == Limit::Tasks;
-        assert_eq!(resolve(&cpu, &none, 1 << 30, only_tasks).unwrap_err().code, Code::LimitUnenforceable);
+        assert_eq!(
+            resolve(&LimitRequest { memory: None, ..cpu.clone() }, &none, 1 << 30, only_tasks).unwrap_err().code,
+            Code::LimitUnenforceable
+        );
         assert_eq!(resolve(&none, &cpu, 1 << 30, only_tasks).unwrap().unenforced, [Limit::Memory, Limit::Cpu]);
     }
 }

@@ -17,7 +17,7 @@ impl Authority {
         read: impl FnOnce(&Ledger) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         // One at a time, so that these cannot add up to much memory.
-        let (_turn, path) = (self.searches.lock().await, self.places.ledger());
+        let (_turn, path) = (self.history.lock().await, self.places.ledger());
         unblock(move || read(&Ledger::open_to_read(&path)?)).await
     }
 

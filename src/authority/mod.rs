@@ -56,7 +56,9 @@ struct Authority {
     slots: slots::Slots,
     /// Told of each new event.
     recorded: tokio::sync::Notify,
-    searches: tokio::sync::Mutex<()>,
+    /// Held while the ledger's history is read, and while the host's processes are searched.
+    history: tokio::sync::Mutex<()>,
+    searches: std::sync::Arc<tokio::sync::Mutex<()>>,
     uids: uids::Uids,
     janitor: janitor::Janitor,
     business: boot::Business,

@@ -10,7 +10,7 @@ use super::activity::Sample;
 use super::ledger::{Ledger, Record};
 use super::news::Allowance;
 use crate::confine::Credentials;
-use crate::model::{Context, Generation, LimitHits, Name, OsText, Result, Seat, SeatId, Spec, State};
+use crate::model::{Context, Generation, LimitHits, Name, Result, Seat, SeatId, Spec, State};
 use crate::protocol::keeper::Request;
 use crate::scope::CpuMeter;
 
@@ -47,12 +47,12 @@ impl Live {
         read(&self.record.borrow().seat)
     }
 
-    pub fn state(&self) -> State {
-        self.record.borrow().seat.state
+    pub fn look_at_record<T>(&self, read: impl FnOnce(&Record) -> T) -> T {
+        read(&self.record.borrow())
     }
 
-    pub fn holds(&self, exclusive: &OsText) -> bool {
-        self.record.borrow().spec.exclusive.as_ref() == Some(exclusive)
+    pub fn state(&self) -> State {
+        self.record.borrow().seat.state
     }
 
     /// The spec, and the rights to use, if its owner wants to be notified.

@@ -10,7 +10,7 @@ use clap_mangen::Man;
 use super::{Cli, ctl, discover, output};
 use crate::install::Derived;
 use crate::protocol::Client;
-use crate::protocol::api::{List, Request, Seats};
+use crate::protocol::api::{Glances, List, Request};
 
 /// A shell sets this to its own name when it wants candidates.
 const COMPLETE: &str = "SEAT_COMPLETE";
@@ -90,9 +90,11 @@ pub fn seat_names(typed: &OsStr) -> Vec<CompletionCandidate> {
     let mut client = Client::new(None, Box::new(|| discover::connect(None)));
     let mut candidates = |all| {
         let seats =
-            client.call::<Seats>(&Request::List(List { all, usage: false })).map(|reply| reply.parameters.seats);
-        let word = |seat: &crate::model::Seat| {
-            (if typed.contains('@') { seat.handle.clone() } else { seat.name.to_string() }, output::state(seat))
+            client.call::<Glances>(&Request::Glance(List { all, usage: false })).map(|reply| reply.parameters.glances);
+        let word = |seat: &crate::model::Glance| {
+            let word =
+                if typed.contains('@') { &seat.handle } else { seat.handle.split('@').next().unwrap_or_default() };
+            (word.to_owned(), output::state_with(seat.state, seat.exit))
         };
         let words: std::collections::BTreeMap<_, _> = seats.iter().flatten().map(word).collect();
         let fitting = words.into_iter().filter(|(word, _)| word.starts_with(&*typed));

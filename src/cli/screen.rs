@@ -2,7 +2,7 @@
 
 use super::session::{Reading, Session};
 use super::{output, wait};
-use crate::model::{Code, Error, Picture, Result, Seat};
+use crate::model::{Code, Error, Picture, Result, Seat, printable};
 use crate::protocol::keeper::{self, Event, Request};
 use crate::protocol::log;
 
@@ -37,7 +37,8 @@ pub fn run(session: &mut Session, args: Args) -> Result<u8> {
     if session.json {
         return output::json(&picture).map(|()| 0);
     }
-    let lines = if args.ansi { picture.ansi } else { picture.lines };
+    // An ended seat's screen is a file of its owner's, and the reader may be root.
+    let lines = if args.ansi { picture.ansi } else { picture.lines.iter().map(|line| printable(line)).collect() };
     let used = lines.iter().rposition(|line| !line.is_empty()).map_or(0, |last| last + 1);
     output::text(&lines[..used].iter().flat_map(|line| [line.trim_end_matches(' '), "\n"]).collect::<String>())
         .map(|()| 0)

@@ -17,7 +17,7 @@ use crate::protocol::Client;
 use crate::protocol::api::{Exact, Lookup, OneSeat, Request};
 use crate::protocol::varlink::Reply;
 
-const CURRENT: &str = "current";
+pub const CURRENT: &str = "current";
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Options for every command")]

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::admission::{Admission, Slots};
 use crate::model::{
-    Bytes, Code, Context, ControlKey, Destination, Error, Host, LONGEST_WAIT, LimitRequest, Name, Net, Notice, Result,
-    Span,
+    Bytes, Code, Context, ControlKey, Destination, Error, Host, LONGEST_WAIT, LimitRequest, Memory, Name, Net, Notice,
+    Percent, Result, Span,
 };
 
 const LARGEST_FILE: u64 = 1 << 20;
@@ -177,8 +177,8 @@ impl Settings {
 
     pub(super) fn parse(text: &str) -> Result<Self, String> {
         let mut settings: Self = parse_toml(text)?;
-        settings.limits.memory.get_or_insert(LimitRequest::DEFAULT_MEMORY);
-        settings.limits.tasks.get_or_insert(LimitRequest::DEFAULT_TASKS);
+        settings.limits.memory.get_or_insert(Memory::Share(Percent(50)));
+        settings.limits.tasks.get_or_insert(4096);
         settings.validate()?;
         Ok(settings)
     }

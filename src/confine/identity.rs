@@ -2,7 +2,6 @@
 
 use std::ffi::CString;
 
-use caps::CapSet;
 use nix::unistd::{self, Gid, Uid, User};
 use rustix::process::{DumpableBehavior, Resource, Rlimit};
 use rustix::thread::CapabilitySet;
@@ -103,7 +102,7 @@ impl Credentials {
             && [gids.real, gids.effective, gids.saved].iter().all(|gid| gid.as_raw() == self.gid);
         let regained = (self.uid != 0 && unistd::setuid(Uid::from_raw(0)).is_ok())
             || (self.gid != 0 && unistd::setgid(Gid::from_raw(0)).is_ok())
-            || !caps::read(None, CapSet::Permitted).is_ok_and(|permitted| permitted.is_empty());
+            || !rustix::thread::capabilities(None).is_ok_and(|sets| sets.permitted.is_empty());
         if took && !regained { Ok(()) } else { Err(Error::new(Code::System, "privilege was not dropped for good")) }
     }
 

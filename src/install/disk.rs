@@ -4,12 +4,10 @@ use std::fs::{self, DirBuilder, File, Permissions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::Path;
-use std::process::{Command, Stdio};
 
 use super::fault;
-use crate::confine::view::TRUSTED_PATH;
-use crate::durable;
 use crate::model::{Context, OsText, Result};
+use crate::{durable, tool};
 
 fn mutate(verb: &str, path: &Path, act: impl FnOnce() -> io::Result<()>) -> Result<()> {
     let what = format!("{verb} {}", OsText::from(path));
@@ -66,9 +64,7 @@ pub fn remove_tree(top: &Path) -> Result<()> {
     if top.symlink_metadata().is_err() {
         return Ok(());
     }
-    let run = |tool: &str, options: &[&str]| {
-        Command::new(tool).env_clear().env("PATH", TRUSTED_PATH).args(options).arg(top).stdin(Stdio::null()).output()
-    };
+    let run = |program: &str, options: &[&str]| tool::command(program).args(options).arg(top).output();
     mutate("delete", top, || {
         if !rustix::process::geteuid().is_root() {
             run("chmod", &["-R", "u+rwX", "--"])?;

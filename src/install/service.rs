@@ -1,11 +1,10 @@
 //! The service manager's part in an install.
 
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 
 use super::fault;
-use crate::confine::view::TRUSTED_PATH;
 use crate::model::{Code, Context, Error, Result};
+use crate::tool;
 
 pub const SERVICE: &str = "seat-authority.service";
 pub const SOCKET: &str = "seat-authority.socket";
@@ -22,8 +21,8 @@ impl Systemctl {
 
     /// Returns what it printed. It is given none of this process's environment.
     pub fn run(self, arguments: &[&str]) -> Result<String> {
-        let mut command = Command::new("systemctl");
-        command.env_clear().env("PATH", TRUSTED_PATH).env("XDG_RUNTIME_DIR", self.runtime()).stdin(Stdio::null());
+        let mut command = tool::command("systemctl");
+        command.env("XDG_RUNTIME_DIR", self.runtime());
         command.arg("--no-ask-password").args(self.user.then_some("--user")).args(arguments);
         let ran = command.output().context("cannot run systemctl")?;
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();

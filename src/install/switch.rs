@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
 
@@ -138,8 +137,8 @@ impl Layout {
             return Err(Error::new(Code::InstallConflict, format!("{SERVICE} runs {running}"))
                 .hint(format!("look for an override with `systemctl cat {SERVICE}`")));
         }
-        let mut trial = Command::new(self.folder(version).join("bin/seatctl"));
-        trial.arg("trial").arg(self.places.socket()).env_clear().current_dir("/").stdin(Stdio::null());
+        let mut trial = crate::tool::command(self.folder(version).join("bin/seatctl"));
+        trial.arg("trial").arg(self.places.socket());
         let ran = trial.output().context("cannot run its seatctl")?;
         let said = String::from_utf8_lossy(&ran.stderr);
         let said = said.lines().next().map_or(ran.status.to_string(), |line| line.replacen("error: ", "", 1));

@@ -5,12 +5,11 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 use rustix::pty::OpenptFlags;
 use rustix::termios::LocalModes;
 
-use crate::protocol::wait_for;
+use crate::protocol::is_readable_by;
 
 /// A terminal does not announce that its input has been read.
 const CHECK_EVERY: Duration = Duration::from_millis(5);
@@ -42,7 +41,7 @@ pub fn collects_lines(master: BorrowedFd<'_>) -> bool {
 fn has_unread(master: BorrowedFd<'_>) -> bool {
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     rustix::pty::ioctl_tiocgptpeer(master, flags)
-        .is_ok_and(|slave| wait_for(&mut [PollFd::new(&slave, PollFlags::IN)], Some(Instant::now())).unwrap_or(false))
+        .is_ok_and(|slave| is_readable_by(&slave, Some(Instant::now())).unwrap_or(false))
 }
 
 impl InputQueue {

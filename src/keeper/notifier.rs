@@ -1,19 +1,16 @@
 //! Runs an owner's notification command. It is forked by the spawner, and becomes the owner at once.
 
 use std::os::unix::process::CommandExt;
-use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags};
-use rustix::process::{Pid, PidfdFlags, Signal};
 use serde::{Deserialize, Serialize};
 
 use crate::config::Settings;
 use crate::confine::Account;
-use crate::confine::view::TRUSTED_PATH;
 use crate::model::{Code, Context, Error, Event, Notice, OsText, Result, Seat, printable, word};
-use crate::protocol::{Wire, wait_for};
+use crate::protocol::Wire;
 use crate::sys;
+use crate::tool::{self, Overheard};
 
 const DEADLINE: Duration = Duration::from_secs(60);
 
@@ -35,9 +32,9 @@ fn notify(Notification { owner, settings, notice, event, seat }: Notification) -
     (json["notice"], json["seat"]) = (word(notice).into(), serde_json::json!(seat));
 
     let runtime = format!("/run/user/{}", owner.credentials.uid);
-    let mut command = Command::new("/bin/sh");
-    command.arg("-c").arg(script).process_group(0).env_clear().env("HOME", owner.home.as_os_str());
-    command.envs([("PATH", TRUSTED_PATH), ("USER", &owner.name), ("LANG", "C.UTF-8"), ("XDG_RUNTIME_DIR", &runtime)]);
+    let mut command = tool::command("/bin/sh");
+    command.arg("-c").arg(script).process_group(0).env("HOME", owner.home.as_os_str());
+    command.envs([("USER", &owner.name[..]), ("LANG", "C.UTF-8"), ("XDG_RUNTIME_DIR", &runtime)]);
     command.env("DBUS_SESSION_BUS_ADDRESS", format!("unix:path={runtime}/bus"));
     command.envs([
         ("SEAT_NOTICE", word(notice)),
@@ -47,14 +44,8 @@ fn notify(Notification { owner, settings, notice, event, seat }: Notification) -
     let mut run = || {
         sys::reap_automatically(false)?;
         rustix::process::umask(0o022.into());
-        let (input, mut said) =
-            (crate::durable::in_memory(format!("{json}\n").as_bytes())?, crate::durable::in_memory(b"")?);
-        let mut child = command.stdin(input).stdout(said.try_clone()?).stderr(said.try_clone()?).spawn()?;
-        let process = rustix::process::pidfd_open(Pid::from_child(&child), PidfdFlags::empty())?;
-        if !wait_for(&mut [PollFd::new(&process, PollFlags::IN)], Some(Instant::now() + DEADLINE))? {
-            rustix::process::kill_process_group(Pid::from_child(&child), Signal::KILL)?;
-        }
-        std::io::Result::Ok((child.wait()?, crate::durable::start_of(&mut said, 500)?))
+        let mut command = Overheard::start(command.stdin(crate::durable::in_memory(format!("{json}\n").as_bytes())?))?;
+        std::io::Result::Ok((command.end_within(DEADLINE)?, command.first_words(500)?))
     };
     match run().context("cannot run it")? {
         (status, _) if status.success() => Ok(()),

@@ -11,7 +11,7 @@ use rustix::process::{Pid, PidfdFlags, WaitOptions};
 use super::init::{FromInit, ToInit};
 use super::streams::Streams;
 use crate::model::{Context, Error, Exit, Outcome, Reason, Receipt, Span, State, Usage};
-use crate::protocol::{Wire, wait_for};
+use crate::protocol::{Wire, is_readable_by};
 use crate::scope::Controls;
 
 /// How long init gets to kill the seat itself, which is the way that yields a wait status.
@@ -63,7 +63,7 @@ fn pid_of(process: &OwnedFd) -> io::Result<u32> {
 }
 
 fn has_exited(process: &OwnedFd) -> bool {
-    wait_for(&mut [PollFd::new(process, PollFlags::IN)], Some(Instant::now())).unwrap_or(true)
+    is_readable_by(process, Some(Instant::now())).unwrap_or(true)
 }
 
 fn after(span: Duration) -> Instant {

@@ -5,7 +5,7 @@ use std::os::unix::net::UnixListener;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use rustix::event::{PollFd, PollFlags};
+
 use rustix::fs::Mode;
 use rustix::process::WaitOptions;
 
@@ -22,7 +22,7 @@ use super::{Order, Plan, Report};
 use crate::confine::view::{self, Facts, Guard};
 use crate::model::{Code, Context, Error, OsText, Outcome, Receipt, Result, Size, Spec};
 use crate::protocol::keeper::Request;
-use crate::protocol::{Wire, wait_for};
+use crate::protocol::{Wire, is_readable_by};
 use crate::scope::Controls;
 
 const CLIENT_DEADLINE: Duration = Duration::from_secs(15);
@@ -144,7 +144,7 @@ fn await_launcher(listener: &UnixListener) -> Result<Vec<(Wire, Request)>> {
     let mut early = Vec::new();
     let mut accept = || {
         while !matches!(early.last(), Some((_, Request::Attach(_)))) {
-            if !wait_for(&mut [PollFd::new(listener, PollFlags::IN)], deadline)? {
+            if !is_readable_by(listener, deadline)? {
                 return Err(io::ErrorKind::TimedOut.into());
             }
             let mut wire = Wire::new(listener.accept()?.0);

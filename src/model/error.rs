@@ -103,10 +103,16 @@ impl Error {
             io::ErrorKind::WouldBlock => Code::TooMany,
             _ => Code::CommandNotExecutable,
         };
-        Err::<(), _>(cause)
-            .with_context(|| format!("cannot run \"{:.200}\"", program.to_string()))
-            .unwrap_err()
-            .code(code)
+        Self::failed(&format!("cannot run \"{:.200}\"", program.to_string()), &cause).code(code)
+    }
+
+    fn failed(what: &str, cause: &io::Error) -> Self {
+        let text = cause.to_string();
+        let message = format!("{what}: {}", text.split(" (os error").next().unwrap_or(&text));
+        match cause.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::disk_full(message),
+            _ => Self::new(Code::System, message),
+        }
     }
 
     pub fn disk_full(message: impl Into<String>) -> Self {
@@ -133,14 +139,6 @@ pub trait Context<T>: Sized {
 
 impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
     fn with_context(self, what: impl FnOnce() -> String) -> Result<T> {
-        self.map_err(|cause| {
-            let cause: io::Error = cause.into();
-            let text = cause.to_string();
-            let message = format!("{}: {}", what(), text.split(" (os error").next().unwrap_or(&text));
-            match cause.kind() {
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Error::disk_full(message),
-                _ => Error::new(Code::System, message),
-            }
-        })
+        self.map_err(|cause| Error::failed(&what(), &cause.into()))
     }
 }

@@ -23,8 +23,8 @@ pub struct Gauge {
 }
 
 impl Gauge {
-    pub fn percent(self) -> u64 {
-        self.used.saturating_mul(100).checked_div(self.most).unwrap_or(100)
+    pub fn is_nearly_full(self) -> bool {
+        self.used.saturating_mul(100) >= self.most.saturating_mul(85)
     }
 }
 

@@ -101,8 +101,6 @@ pub struct LimitRequest {
 }
 
 impl LimitRequest {
-    pub const DEFAULT_MEMORY: Memory = Memory::Share(Percent(50));
-    pub const DEFAULT_TASKS: u32 = 4096;
     const LEAST_MEMORY: Bytes = Bytes(4 << 20);
     /// The seat's init and its program, up to the kernel's own ceiling.
     const TASKS: std::ops::RangeInclusive<u32> = 2..=4_194_304;

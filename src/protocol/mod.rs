@@ -12,4 +12,4 @@ mod wire;
 
 pub use client::Client;
 pub use link::Link;
-pub use wire::{Frame, Stream, Wire, wait_for};
+pub use wire::{Frame, Stream, Wire, is_readable_by, wait_for};

@@ -6,7 +6,6 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags};
 use rustix::fs::{Mode, OFlags};
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::{PidfdFlags, Signal};
@@ -54,6 +53,6 @@ pub fn end_listener(path: &Path) -> io::Result<()> {
     }
     let process = rustix::process::pidfd_open(listener, PidfdFlags::empty())?;
     rustix::process::pidfd_send_signal(&process, Signal::TERM)?;
-    let has_ended = super::wait_for(&mut [PollFd::new(&process, PollFlags::IN)], Some(Instant::now() + PATIENCE))?;
+    let has_ended = super::is_readable_by(process, Some(Instant::now() + PATIENCE))?;
     if has_ended { Ok(()) } else { Err(io::ErrorKind::TimedOut.into()) }
 }

@@ -54,6 +54,11 @@ pub fn wait_for(sources: &mut [PollFd<'_>], deadline: Option<Instant>) -> io::Re
     Ok(rustix::io::retry_on_intr(poll)? > 0)
 }
 
+/// Like [`wait_for`], for one source. A pidfd is readable once its process has ended.
+pub fn is_readable_by(source: impl AsFd, deadline: Option<Instant>) -> io::Result<bool> {
+    wait_for(&mut [PollFd::new(&source, PollFlags::IN)], deadline)
+}
+
 pub struct Wire {
     socket: UnixStream,
     inbox: Vec<u8>,

@@ -100,11 +100,14 @@ fn is_gone(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH))
 }
 
-/// What is held under those of these paths that are the owner's, and anything else of the owner's, which may be the same file
-/// under another name. Nothing is opened by those paths.
+pub fn is_owners(path: &Path, owner: u32) -> bool {
+    path.symlink_metadata().is_ok_and(|found| found.uid() == owner)
+}
+
+/// What is held under those of these paths that are the owner's, and anything else of the owner's,
+/// which may be the same file under another name. Nothing is opened by those paths.
 pub fn held_files(owner: u32, paths: &[OsText]) -> io::Result<Holders> {
-    let is_owners = |(path, _): &(&Path, usize)| path.symlink_metadata().is_ok_and(|found| found.uid() == owner);
-    let paths = paths.iter().map(OsText::as_path).zip(0..).filter(is_owners).collect();
+    let paths = paths.iter().map(OsText::as_path).zip(0..).filter(|(path, _)| is_owners(path, owner)).collect();
     let mut pids: Vec<i32> = Vec::new();
     for entry in fs::read_dir("/proc")? {
         pids.extend(entry?.file_name().to_str().and_then(|name| name.parse::<i32>().ok()));

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use birth::Birth;
 pub use cgroup::{Cgroup, Controls, CpuMeter};
-pub use held::held_files;
+pub use held::{held_files, is_owners};
 use subtree::Subtree;
 pub use systemd::{Bus, Manager};
 pub use tree::ProcessTree;

@@ -24,6 +24,7 @@ pub enum Step {
     Do(Job),
 }
 
+#[derive(Clone)]
 pub struct Board<'a> {
     tasks: &'a [Task],
     by_id: HashMap<i64, &'a Task>,
@@ -63,7 +64,7 @@ impl<'a> Board<'a> {
 
     /// `busy` has the jobs under way. `commits` is asked only of tasks that wait for one to move.
     pub fn plan(
-        mut self,
+        &self,
         rules: &TaskSettings,
         busy: &HashMap<i64, Job>,
         mut commits: impl FnMut(&Task) -> Option<Pair>,
@@ -90,7 +91,7 @@ impl<'a> Board<'a> {
             steps.extend(step.map(|step| (task.id, step)));
         }
         steps.extend(self.landings(busy, now).map(|task| (task.id, Step::Do(Job::Land))));
-        steps.extend(self.starts(rules, now));
+        steps.extend(self.clone().starts(rules, now));
         steps
     }
 
@@ -108,7 +109,7 @@ impl<'a> Board<'a> {
     }
 
     /// While a repository has a shared hold, one of its tasks tries for them all.
-    fn starts(&mut self, rules: &TaskSettings, now: Timestamp) -> Vec<(i64, Step)> {
+    fn starts(mut self, rules: &TaskSettings, now: Timestamp) -> Vec<(i64, Step)> {
         let mut shared = HashMap::<&OsText, &Hold>::new();
         for (task, hold) in
             self.tasks.iter().filter_map(|task| Some((task, task.hold.as_ref().filter(|hold| hold.is_shared)?)))

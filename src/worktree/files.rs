@@ -149,10 +149,9 @@ pub fn delete(folder: &Path) -> Result<()> {
 
 /// Never replaces anything, and is on the disk when it returns.
 pub fn rename(from: &Path, to: &Path) -> Result<()> {
-    let sync = |path: &Path| path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all());
     let renamed = to.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| {
         rustix::fs::renameat_with(CWD, from, CWD, to, rustix::fs::RenameFlags::NOREPLACE)?;
-        sync(to).and_then(|()| sync(from))
+        crate::durable::sync_name(to).and_then(|()| crate::durable::sync_name(from))
     });
     renamed.with_context(|| format!("cannot move {} to {}", OsText::from(from), OsText::from(to)))
 }

@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
-use crate::confine::view::TRUSTED_PATH;
 use crate::model::{Code, Context, Error, Result};
+use crate::tool;
 
 /// For the owner's own git folder, whose settings a seat that shared it in place may have written.
 const INERT: [&str; 5] = [
@@ -89,16 +89,12 @@ impl Git {
     }
 
     pub fn command(&self, arguments: &[impl AsRef<OsStr>]) -> Command {
-        let mut command = Command::new(if self.deadline.is_some() { "timeout" } else { "git" });
+        let mut command = tool::command(if self.deadline.is_some() { "timeout" } else { "git" });
         command.args(self.deadline.iter().flat_map(|deadline| ["--foreground", "--verbose", deadline, "git"]));
-        command
-            .args(INERT.iter().flat_map(|setting| ["-c", setting]))
-            .args(arguments)
-            .current_dir(&self.folder)
-            .env_clear();
+        command.args(INERT.iter().flat_map(|setting| ["-c", setting])).args(arguments).current_dir(&self.folder);
         command.envs(["HOME", "XDG_CONFIG_HOME"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-        command.envs([("PATH", TRUSTED_PATH), ("GIT_OPTIONAL_LOCKS", "0"), ("GIT_NO_REPLACE_OBJECTS", "1")]);
-        command.envs(self.variables.iter().cloned()).stdin(Stdio::null());
+        command.envs([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_NO_REPLACE_OBJECTS", "1")]);
+        command.envs(self.variables.iter().cloned());
         command
     }
 

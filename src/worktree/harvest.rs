@@ -23,8 +23,7 @@ impl Repository {
     }
 
     /// Imports the branch, which was at `before`, or was made at `base`, when the run began.
-    /// Returns where
-    /// the run with this `key` has left work that is not on it.
+    /// Returns where the run with this `key` has left work that is not on it.
     pub fn gather(
         &self,
         checkout: &Checkout,

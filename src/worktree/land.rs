@@ -69,7 +69,7 @@ impl Repository {
         files::make_private(&folder)?;
         let top = tempfile::tempdir_in(folder).context("cannot make a scratch checkout")?.keep();
         let scratch = Scratch { git: Git::of(&top.join(".git")).in_tree(&top), top };
-        self.make_borrower(&scratch.top.join(".git"), commit, &[])?;
+        self.make_borrower(&scratch.top.join(".git"), commit, &[("", ""); 0])?;
         scratch.git.run(&["-c", "checkout.workers=0", "read-tree", "--reset", "-u", "HEAD"]).map(|_| scratch)
     }
 

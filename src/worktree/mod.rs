@@ -7,15 +7,16 @@
 mod checkout;
 mod create;
 mod files;
+mod furnish;
 mod git;
 mod harvest;
 mod import;
 mod land;
 mod merged;
 pub mod reap;
+mod remote;
 mod repository;
 mod restore;
-mod resume;
 mod salvage;
 mod shadow;
 pub mod survey;

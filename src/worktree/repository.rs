@@ -134,16 +134,21 @@ impl Repository {
     }
 
     /// Writes a git folder that borrows this repository's objects, with only these settings.
-    pub(super) fn make_borrower(&self, git: &Path, head: &str, settings: &[(&str, &[u8])]) -> Result<()> {
+    pub(super) fn make_borrower(
+        &self,
+        git: &Path,
+        head: &str,
+        settings: &[(impl AsRef<str>, impl AsRef<[u8]>)],
+    ) -> Result<()> {
         let format = self.setting("extensions.objectformat").map(|format| ("extensions.objectformat", format));
         let fixed = [
             ("core.repositoryformatversion", if format.is_some() { b"1" } else { &b"0"[..] }),
             ("core.bare", b"false"),
         ];
         let config: Vec<u8> = fixed
-            .iter()
-            .chain(&format)
-            .chain(settings)
+            .into_iter()
+            .chain(format)
+            .chain(settings.iter().map(|(key, value)| (key.as_ref(), value.as_ref())))
             .flat_map(|(key, value)| crate::confine::view::git_setting(key, value))
             .collect();
         let objects = self.common.join("objects");

@@ -1,6 +1,6 @@
 //! `seatctl config`.
 
-use std::fs::{self};
+use std::fs;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 

@@ -4,13 +4,12 @@ use std::io::{IsTerminal, stderr, stdin};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags};
 use rustix::process::Signal;
 
 use crate::cli::output;
 use crate::lock::{Lock, User};
 use crate::model::{Code, Context, Error, OsText, Result};
-use crate::protocol::wait_for;
+use crate::protocol::is_readable_by;
 
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -32,7 +31,7 @@ fn end_waiters(old: &Lock) -> Vec<User> {
         let signalled: Vec<_> = old.users().waiters.into_iter().filter(send).collect();
         let deadline = Some(Instant::now() + GRACE);
         for process in signalled.iter().filter_map(|waiter| waiter.process.open()) {
-            let _ = wait_for(&mut [PollFd::new(&process, PollFlags::IN)], deadline);
+            let _ = is_readable_by(&process, deadline);
         }
         ended.extend(signalled.into_iter().filter(|waiter| !ended.contains(waiter)).collect::<Vec<_>>());
     }

@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 pub use self::access::own_agent;
 pub use self::unattended::{check_task_options, detached, to_its_end};
 use super::relay::{self, Relay};
-use super::session::Session;
+use super::session::{CURRENT, Session};
 use super::{environment, output};
 use crate::config::Settings;
 use crate::model::{
@@ -137,7 +137,7 @@ fn prepare(session: &mut Session, mut args: Args) -> Result<(Launch, impl Sized 
     args.access.apply(&settings, &profile, &mut spec)?;
     spec.validate()?;
     let replace = match (args.generation, &args.name) {
-        (Some(generation), Some(name)) if generation.as_str() == "current" => {
+        (Some(generation), Some(name)) if generation.as_str() == CURRENT => {
             match session.client.seat(&Request::Identify(Lookup { name: name.clone(), generation: None })) {
                 Err(error) if error.code == Code::NoSuchSeat => None,
                 found => Some(found?.generation),

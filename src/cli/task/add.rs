@@ -174,7 +174,7 @@ impl Site {
         // A watch that systemd starts has no PATH of the owner's.
         let path = OsString::from_iter([
             "--env=PATH=".into(),
-            std::env::var_os("PATH").unwrap_or_else(|| crate::confine::view::TRUSTED_PATH.into()),
+            std::env::var_os("PATH").unwrap_or_else(|| crate::tool::TRUSTED_PATH.into()),
         ]);
         launch::check_task_options(&args.with)?;
         let options = [OsText::from(path)].into_iter().chain(args.with.iter().map(OsText::from)).collect();

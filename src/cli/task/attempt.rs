@@ -1,7 +1,9 @@
 //! The jobs around one run: starting it, and gathering what it left.
 
 use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use super::inside::{COME_BACK, MAILBOX, QUESTION};
 use super::observe::mail;
@@ -11,27 +13,22 @@ use crate::config::TaskSettings;
 use crate::model::{Code, Context, Error, OsText, Result, State};
 use crate::protocol::api::{Lookup, Request};
 use crate::task::{Happening, Harvest, Pair, Task};
+use crate::tool::Overheard;
 use crate::worktree::Repository;
 
 /// The newest notes that fit in this go to a run.
 const NOTE_BYTES: usize = 48 << 10;
 
+const PREFLIGHT_DEADLINE: Duration = Duration::from_secs(60);
 /// A run has a terminal, at which an editor, a pager or a prompt would wait for good.
 pub const NOBODY_TYPES: [&str; 3] = ["--env=GIT_EDITOR=true", "--env=PAGER=cat", "--env=GIT_TERMINAL_PROMPT=0"];
 
 fn preflight(script: &str, task: &Task) -> Result<()> {
-    let mut command = Command::new("timeout");
-    command.args(["--kill-after=5", "60", "sh", "-c", script]).env("SEAT_TASK_SOURCE", task.source.as_os_str());
-    // A pipe would make this wait for whatever the command leaves running.
-    let mut said = crate::durable::in_memory(b"").context("cannot run the preflight")?;
+    let mut command = Command::new("sh");
+    command.args(["-c", script]).env("SEAT_TASK_SOURCE", task.source.as_os_str());
     let mut run = || {
-        let status = command
-            .current_dir("/")
-            .stdin(Stdio::null())
-            .stdout(said.try_clone()?)
-            .stderr(said.try_clone()?)
-            .status()?;
-        crate::durable::start_of(&mut said, 300).map(|said| (status, said))
+        let mut command = Overheard::start(command.current_dir("/").stdin(Stdio::null()).process_group(0))?;
+        std::io::Result::Ok((command.end_within(PREFLIGHT_DEADLINE)?, command.first_words(300)?))
     };
     match run().context("cannot run the preflight")? {
         (status, _) if status.success() => Ok(()),

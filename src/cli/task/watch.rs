@@ -147,8 +147,7 @@ impl Watch {
             let tasks = self.store.all()?;
             let rules = TaskSettings { jobs: self.jobs.map_or(self.rules.jobs, usize::from), ..self.rules.clone() };
             let (board, mut happenings) = (Board::new(&tasks), Vec::new());
-            for (id, step) in Board::new(&tasks).plan(&rules, &self.busy, |task| self.tips.pair(task), Timestamp::now())
-            {
+            for (id, step) in board.plan(&rules, &self.busy, |task| self.tips.pair(task), Timestamp::now()) {
                 match (step, board.get(id)) {
                     (Step::Do(job), Some(task)) if job == Job::Land || !self.only_lands => {
                         self.begin(job, task, board.predecessors(task).map(|earlier| earlier.branch.clone()).collect());

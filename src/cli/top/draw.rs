@@ -15,7 +15,6 @@ use crate::model::{Activity, Bytes, Gauge, Seat, State, printable, word};
 const KEYS: &str = "↑↓ choose   enter attach   p pause or resume   s stop   q quit";
 /// From this width on, memory has a sparkline too, and the last column has room for itself.
 const WIDE: u16 = 120;
-const NEARLY_FULL_PERCENT: u64 = 85;
 
 fn coloured(colour: Color) -> Style {
     if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
@@ -34,7 +33,7 @@ fn sparkline(samples: &VecDeque<u64>, least_top: u64, width: usize) -> String {
 
 /// Such as `1.2G/8G`, in red when that is nearly all.
 fn against(used: Option<u64>, most: Option<u64>, show: fn(u64) -> String) -> Span<'static> {
-    let is_near = used.zip(most).is_some_and(|(used, most)| Gauge { used, most }.percent() >= NEARLY_FULL_PERCENT);
+    let is_near = used.zip(most).is_some_and(|(used, most)| Gauge { used, most }.is_nearly_full());
     let text = used
         .map_or("-".to_owned(), |used| show(used) + &most.map(|most| format!("/{}", show(most))).unwrap_or_default());
     Span::styled(text, if is_near { coloured(Color::Red).bold() } else { Style::new() })

@@ -8,16 +8,12 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags};
-
 use crate::model::{OsText, Variable};
-use crate::protocol::wait_for;
+use crate::protocol::is_readable_by;
+use crate::tool::{self, TRUSTED_PATH};
 
 /// The seat's stand-in for /etc/gitconfig, which any setting of the seat's own overrides.
 pub const SYSTEM_FILE: &str = "/run/seat/gitconfig";
-
-/// Never the owner's PATH, which may lead into a folder that a seat wrote.
-pub const TRUSTED_PATH: &str = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin";
 
 /// A seat can make a settings file endless, or a FIFO.
 const DEADLINE: Duration = Duration::from_secs(3);
@@ -105,14 +101,12 @@ pub fn git_setting(key: &str, value: &[u8]) -> Vec<u8> {
 pub struct Settings(Option<Vec<(String, Vec<u8>)>>);
 
 fn list(mut git: Command) -> Option<Vec<(String, Vec<u8>)>> {
-    git.env("PATH", TRUSTED_PATH).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    git.stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = git.spawn().ok()?;
     let mut pipe = child.stdout.take()?;
     let (deadline, mut output, mut chunk) = (Instant::now() + DEADLINE, Vec::new(), [0; 4096]);
     let finished = loop {
-        if output.len() > MOST_BYTES
-            || !wait_for(&mut [PollFd::new(&pipe, PollFlags::IN)], Some(deadline)).unwrap_or(false)
-        {
+        if output.len() > MOST_BYTES || !is_readable_by(&pipe, Some(deadline)).unwrap_or(false) {
             let _ = child.kill();
             break false;
         }
@@ -137,11 +131,12 @@ pub fn parse_git_settings(listed: &[u8]) -> Vec<(String, Vec<u8>)> {
     listed.split(|&byte| byte == 0).filter(|pair| !pair.is_empty()).map(setting).collect()
 }
 
+/// With its whole path, the standard library starts it without copying this process.
 fn git_config() -> Option<Command> {
     let program =
         TRUSTED_PATH.split(':').map(|folder| Path::new(folder).join("git")).find(|program| program.exists())?;
-    let mut git = Command::new(program);
-    git.env_clear().current_dir("/").args(["config", "--list", "--null"]);
+    let mut git = tool::command(program);
+    git.args(["config", "--list", "--null"]);
     Some(git)
 }
 

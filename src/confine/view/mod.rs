@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use checkout::Checkout;
 pub use checkout::Guard;
 pub use furnish::Seed;
-pub use git::{TRUSTED_PATH, git_setting, parse_git_settings};
+pub use git::{git_setting, parse_git_settings};
 pub use network::{AGENT_SOCKET, PROXY_PORT};
 pub use system::user_records;
 pub use tools::tidy;

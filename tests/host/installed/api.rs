@@ -53,6 +53,17 @@ fn a_stock_client_introspects_the_interface_and_runs_a_seat_that_matches_it() {
 
 #[test]
 #[parallel]
+fn another_owners_seat_is_told_of_only_in_a_folder_of_the_callers() {
+    let (alice, bob) = (alice(), User::named("bob"));
+    let lent = alice.shell("mktemp -d /var/tmp/lent.XXXX | xargs -I {} sh -c 'chmod 755 {}; echo {}'");
+    let seat = bob.detached(&["--mount", &lent], "sleep 600");
+    let told = |owner| call("Holders", json!({ "paths": [bob.folder, lent], "owner": owner })).unwrap()["seats"].take();
+    assert_eq!(told("alice"), json!([{ "path": 1, "handle": "of another owner" }]));
+    assert_eq!(told("bob"), json!([{ "path": 0, "handle": seat.handle }, { "path": 1, "handle": seat.handle }]));
+}
+
+#[test]
+#[parallel]
 fn an_enormous_call_half_a_call_or_a_client_that_never_reads_ends_only_that_connection() {
     let alice = alice();
     let connect = || UnixStream::connect(SOCKET).unwrap();

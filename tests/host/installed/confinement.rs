@@ -162,6 +162,26 @@ fn no_seat_leaves_a_setuid_file_and_roots_leaves_no_setgid_file_or_capability() 
 
 #[test]
 #[parallel]
+fn a_setuid_file_that_the_filter_cannot_see_being_made_loses_the_bit_as_it_is_filled() {
+    let script = "
+import ctypes, os, struct
+source = os.open('/bin/true', os.O_RDONLY)
+fillers = [
+    lambda file: os.write(file, b'x'),
+    lambda file: os.ftruncate(file, 9),
+    lambda file: os.posix_fallocate(file, 0, 9),
+    lambda file: os.sendfile(file, source, 0, 9),
+]
+for number, fill in enumerate(fillers):
+    how = struct.pack('QQQ', os.O_CREAT | os.O_RDWR, 0o4755, 0)
+    fill(ctypes.CDLL(None).syscall(437, -100, b'%d' % number, how, ctypes.c_size_t(len(how))))";
+    let alice = alice();
+    alice.seat(&["launch", "unshare", "-Ur", "python3", "-c", script]).succeeds();
+    assert_eq!(alice.shell("stat -c '%a %s' *"), "755 1\n755 9\n755 9\n755 9");
+}
+
+#[test]
+#[parallel]
 fn a_seat_cannot_launch_seats_and_is_told_so() {
     for level in ["dedicated", "shared-uid", "none"] {
         alice().launch(&["--confine", level], "seat launch true").fails(125, "a seat cannot launch");

@@ -102,6 +102,26 @@ fn restart_keeps_the_home_and_takes_values_from_the_caller_and_rm_deletes_it_all
 
 #[test]
 #[serial]
+fn an_owner_who_stops_the_tools_that_delete_homes_holds_up_no_launch() {
+    let user = new_user("stopper");
+    let seats: Vec<_> = (0..40).map(|_| user.detached(&[], "echo work > ~/file")).collect();
+    seats.iter().for_each(|seat| drop(seat.command("wait", &[]).succeeds()));
+    root_shell(
+        "mv /usr/bin/chmod /usr/bin/chmod.real; install <(echo '#!/bin/sh'; echo 'kill -STOP $$') /usr/bin/chmod",
+    );
+    let removals: Vec<_> = seats.iter().map(|seat| seat.command("rm", &[]).start()).collect();
+    let all_stopped = root_shell(
+        "for n in $(seq 200); do [ $(pgrep -cr T -u stopper) = 40 ] && break; sleep .1; done; pgrep -cr T -u stopper",
+    );
+    let launched = alice().command("timeout").args(["30", "seat", "launch", "echo", "started"]).run();
+    root_shell("mv /usr/bin/chmod.real /usr/bin/chmod; pkill -CONT -u stopper");
+    assert_eq!((&all_stopped[..], &launched.text()[..]), ("40", "started"));
+    removals.into_iter().map(Ran::of).for_each(|ran| assert_eq!(ran.status, 0, "{ran:?}"));
+    assert_eq!(root_shell("ls /var/lib/seat/trash"), "");
+}
+
+#[test]
+#[serial]
 fn history_expires_but_a_home_that_was_worked_in_does_not() {
     let user = new_user("historian");
     let cached = user.detached(&[], "echo cache > ~/file");

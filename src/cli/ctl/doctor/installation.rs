@@ -1,32 +1,22 @@
 //! The installed files, and whether the authority that runs is theirs.
 
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 
 use super::{Doctor, Level};
 use crate::cli::ctl::install::tell;
 use crate::cli::ctl::status::health;
 use crate::cli::discover;
 use crate::cli::session::Session;
-use crate::confine::view::TRUSTED_PATH;
 use crate::install::{Installer, Layout, PACKAGED_PROGRAM, is_packaged};
 use crate::model::{Code, Health, word};
+use crate::tool;
 
 /// The files that the package's manager finds changed, if a manager knows the package.
 fn changed_in_package() -> Option<Vec<String>> {
-    let run = |tool: &str, option: &str| {
-        let mut command = Command::new(tool);
-        command
-            .env_clear()
-            .env("PATH", TRUSTED_PATH)
-            .args([option, "seat-authority"])
-            .stdin(Stdio::null())
-            .output()
-            .ok()
-    };
-    let knows = |(tool, query): &(&str, &str)| run(tool, query).is_some_and(|ran| ran.status.success());
-    let (tool, _) = [("dpkg", "--status"), ("rpm", "--query")].into_iter().find(knows)?;
-    let said = String::from_utf8_lossy(&run(tool, "--verify")?.stdout).into_owned();
+    let run = |manager: &str, option: &str| tool::command(manager).args([option, "seat-authority"]).output().ok();
+    let knows = |(manager, query): &(&str, &str)| run(manager, query).is_some_and(|ran| ran.status.success());
+    let (manager, _) = [("dpkg", "--status"), ("rpm", "--query")].into_iter().find(knows)?;
+    let said = String::from_utf8_lossy(&run(manager, "--verify")?.stdout).into_owned();
     // Small images leave documentation out.
     let paths = said.lines().filter_map(|line| line.split_whitespace().last());
     let matters = |path: &&str| path.starts_with('/') && !path.starts_with("/usr/share/");

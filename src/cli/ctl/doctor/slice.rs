@@ -6,7 +6,7 @@ use crate::install::Layout;
 use crate::model::{Code, Error, Gauge, Health, Limit};
 
 const SLICE: &str = "agent.slice";
-const NEARLY_FULL_PERCENT: u64 = 85;
+
 /// The kernel rounds a memory limit down to whole pages.
 const LARGEST_PAGE: u64 = 64 << 10;
 
@@ -24,7 +24,7 @@ impl Doctor {
             ("admission.max_seats", Some(health.seats)),
         ];
         for (key, gauge) in gauges {
-            if let Some(Gauge { used, most }) = gauge.filter(|gauge| gauge.percent() >= NEARLY_FULL_PERCENT) {
+            if let Some(Gauge { used, most }) = gauge.filter(|gauge| gauge.is_nearly_full()) {
                 let advice = format!("stop a seat (see `seat top`), or `seatctl config set {key} VALUE`");
                 self.found("slice", Level::Warning, format!("{key} is nearly reached: {used} of {most}"), advice);
             }

@@ -57,7 +57,7 @@ impl Doctor {
         match check_ledger(&self.layout.places.ledger()) {
             Ok(records) => self.ok("ledger", format!("intact, with {records} records")),
             Err(error) if error.code == crate::model::Code::LedgerDamaged => {
-                let remedy = "park the file, and rebuild it from what can be read and from the living keepers";
+                let remedy = "park the file, and rebuild it from what can be read and from the living seats' records";
                 self.mendable(("ledger", Level::Problem), error, remedy, rebuild_ledger);
             }
             Err(error) => self.failed("ledger", error),

@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::modes::{CURSOR_VISIBLE, Modes};
 use super::query::{self, Kind};
 use super::report;
-use super::scan::Scanner;
+use super::scan::{BEL, Scanner};
 use super::screen::Screen;
 use crate::model::{Picture, Report, Size};
 
@@ -72,6 +72,12 @@ impl Emulator {
                 questions.push(Question { place, kind, answer });
             }
         });
+        // As in xterm, an answer ends as its question did.
+        for question in
+            questions.iter_mut().filter(|asked| asked.kind != Kind::Ours && bytes[asked.place.end - 1] == BEL)
+        {
+            question.answer = question.answer.replace("\x1b\\", "\x07");
+        }
         Printed { bytes, questions, has_report }
     }
 

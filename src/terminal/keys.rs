@@ -104,7 +104,8 @@ impl Key {
     pub fn encode(&self, modes: &Modes) -> String {
         let (code, is_kitty) = (self.modifiers + 1, modes.keyboard_flags() != 0);
         match (self.base, self.modifiers) {
-            (Base::Letter('R'), 0) if is_kitty => "\x1b[13~".to_owned(),
+            // Its usual form would read as a report of the cursor's place.
+            (Base::Letter('R'), _) if is_kitty => Self { base: Base::Tilde(13), ..self.clone() }.encode(modes),
             (Base::Letter(letter), 0) if !is_kitty && (letter >= 'P' || modes.is_set(CURSOR_KEYS)) => {
                 format!("\x1bO{letter}")
             }
@@ -119,18 +120,33 @@ impl Key {
     fn encode_character(&self, character: char, modes: &Modes) -> String {
         const DISAMBIGUATE: u16 = 1;
         const ALL_AS_SEQUENCES: u16 = 8;
+        const WITH_TEXT: u16 = 16;
         let (flags, number, code) = (modes.keyboard_flags(), u32::from(character), self.modifiers + 1);
         let is_text = !character.is_control() && self.modifiers & !SHIFT == 0;
         let is_ambiguous = !is_text && (self.modifiers != 0 || character == '\x1b');
         if flags & ALL_AS_SEQUENCES != 0 || (flags & DISAMBIGUATE != 0 && is_ambiguous) {
-            return if code == 1 { format!("\x1b[{number}u") } else { format!("\x1b[{number};{code}u") };
+            // The number is always the unshifted key's.
+            let held = self.modifiers | if character.is_ascii_uppercase() { SHIFT } else { 0 };
+            let text = if held & SHIFT == 0 { character } else { character.to_ascii_uppercase() };
+            return match (u32::from(character.to_ascii_lowercase()), held + 1) {
+                (key, code) if is_text && flags & WITH_TEXT != 0 => format!("\x1b[{key};{code};{}u", u32::from(text)),
+                (key, 1) => format!("\x1b[{key}u"),
+                (key, code) => format!("\x1b[{key};{code}u"),
+            };
         }
+        let control = |code: u8| char::from(code).to_string();
         let plain = match (character, self.modifiers & !ALT) {
             (_, 0) => character.to_string(),
             ('\t', SHIFT) => "\x1b[Z".to_owned(),
             ('a'..='z', SHIFT) => character.to_ascii_uppercase().to_string(),
-            (' ' | '@' | '['..='_' | 'a'..='z', CTRL) => char::from(character as u8 & 0x1f).to_string(),
+            (' ' | '@' | '['..='_' | 'a'..='z', CTRL) => control(character as u8 & 0x1f),
             _ if modes.other_keys() != 0 && !is_text => return format!("\x1b[27;{code};{number}~"),
+            ('a'..='z', _) => control(character as u8 & 0x1f),
+            ('2', CTRL) => control(0),
+            ('3'..='7', CTRL) => control(character as u8 - b'3' + 0x1b),
+            ('/', CTRL) => control(0x1f),
+            ('8' | '?', CTRL) => control(0x7f),
+            ('\x7f', CTRL) => control(0x08),
             _ => character.to_string(),
         };
         if self.modifiers & ALT == 0 { plain } else { format!("\x1b{plain}") }
@@ -177,6 +193,13 @@ mod tests {
             ("ctrl-alt-left", "", "\x1b[1;7D"),
             ("shift-tab", "", "\x1b[Z"),
             ("alt--", "", "\x1b-"),
+            ("ctrl-/", "", "\x1f"),
+            ("ctrl-6", "", "\x1e"),
+            ("ctrl-backspace", "", "\x08"),
+            ("ctrl-shift-a", "", "\x01"),
+            ("shift-f3", "\x1b[>1u", "\x1b[13;2~"),
+            ("alt-A", "\x1b[>1u", "\x1b[97;4u"),
+            ("A", "\x1b[>25u", "\x1b[97;2;65u"),
             ("page-up", "", "\x1b[5~"),
             ("é", "\x1b[>1u", "é"),
         ] {

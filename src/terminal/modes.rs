@@ -11,6 +11,9 @@ pub const AUTOWRAP: u16 = 7;
 pub const CURSOR_VISIBLE: u16 = 25;
 pub const MARGINS: u16 = 69;
 pub const BRACKETED_PASTE: u16 = 2004;
+/// The screen counts each character's width, and sends no report of its size. A program that asks is
+/// told so; these are followed only to be undone.
+pub const NOT_OFFERED: [u16; 2] = [2027, 2048];
 const KEYPAD: u16 = 66;
 const SYNCHRONIZED: u16 = 2026;
 
@@ -40,9 +43,9 @@ const PRIVATE: [u16; 24] = [
     1007, // the wheel as arrow keys
     BRACKETED_PASTE,
     SYNCHRONIZED,
-    2027, // grapheme clusters
-    2031, // reports of the colour scheme
-    2048, // reports of the size
+    NOT_OFFERED[0], // grapheme clusters
+    2031,           // reports of the colour scheme
+    NOT_OFFERED[1], // reports of the size
 ];
 const ON_AT_FIRST: u32 = 0b11;
 

@@ -1,6 +1,6 @@
 //! The questions that programs ask a terminal, and the answers that a keeper gives in its place.
 
-use super::modes::{Modes, Slot};
+use super::modes::{Modes, NOT_OFFERED, Slot};
 use super::scan::Token;
 use super::screen::Screen;
 
@@ -102,6 +102,9 @@ fn answer_sequence(token: Token<'_>, screen: &Screen, modes: &Modes) -> Option<(
             ((Some(b'>'), None, b'q'), 0) => format!("\x1bP>|seat {}\x1b\\", env!("CARGO_PKG_VERSION")),
             ((Some(b'?'), None, b'u'), _) => format!("\x1b[?{}u", modes.keyboard_flags()),
             ((Some(b'?'), None, b'm'), 4) => format!("\x1b[>4;{}m", modes.other_keys()),
+            ((Some(b'?'), Some(b'$'), b'p'), mode) if NOT_OFFERED.contains(&mode) => {
+                return Some((Kind::Ours, format!("\x1b[?{mode};0$y")));
+            }
             ((Some(b'?'), Some(b'$'), b'p'), mode) => format!("\x1b[?{mode};{}$y", setting(modes.private(mode))),
             ((None, Some(b'$'), b'p'), mode) => {
                 let known =

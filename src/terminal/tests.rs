@@ -150,10 +150,23 @@ fn questions_are_answered_in_order_and_withheld_from_terminals_that_must_not_ans
     let printed = emulator.feed(b"ab\x1b]7501;?\x07\x1b[>5u\x1b[?u\x1b[?2004$p\x1b]11;?\x07\x1b[6n\x1b[c.");
     assert_eq!(
         printed.questions.iter().map(|question| &question.answer[..]).collect::<String>(),
-        "\x1b]7501;?\x1b\\\x1b[?5u\x1b[?2004;2$y\x1b]11;rgb:0000/0000/0000\x1b\\\x1b[1;3R\x1b[?62;22c"
+        "\x1b]7501;?\x1b\\\x1b[?5u\x1b[?2004;2$y\x1b]11;rgb:0000/0000/0000\x07\x1b[1;3R\x1b[?62;22c"
     );
     assert_eq!(*printed.for_terminal(false), *b"ab\x1b[>5u.");
     assert_eq!(*printed.for_terminal(true), *b"ab\x1b[>5u\x1b[?u\x1b[?2004$p\x1b]11;?\x07\x1b[6n\x1b[c.");
+}
+
+#[test]
+fn no_terminal_can_promise_a_program_what_the_keeper_does_not_do() {
+    let mut emulator = Emulator::new(size(80, 24));
+    let printed = emulator.feed(b"\x1b[?2048$p\x1b[?2027$p");
+    let answers: String = printed.questions.iter().map(|question| &question.answer[..]).collect();
+    assert_eq!((&answers[..], &*printed.for_terminal(true)), ("\x1b[?2048;0$y\x1b[?2027;0$y", &b""[..]));
+}
+
+#[test]
+fn inserting_or_deleting_a_line_goes_to_its_start() {
+    assert_eq!(shown(&after(size(9, 3), "one\x1b[La\r\nxx\x1b[Mb")), "a|b|");
 }
 
 #[test]

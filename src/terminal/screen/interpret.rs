@@ -104,8 +104,14 @@ impl Screen {
             b'X' => self.erase(column..(column + count).min(self.columns)),
             b'@' => self.row().insert(column..edge, count, background),
             b'P' => self.row().delete(column..edge, count, background),
-            b'L' if self.region.contains(&row) => self.scroll_down(row, count, background),
-            b'M' if self.region.contains(&row) => self.scroll_up(row, count, background, false),
+            b'L' if self.region.contains(&row) => {
+                self.scroll_down(row, count, background);
+                self.carriage_return();
+            }
+            b'M' if self.region.contains(&row) => {
+                self.scroll_up(row, count, background, false);
+                self.carriage_return();
+            }
             b'S' => self.scroll_up(self.region.start, count, background, true),
             b'T' => self.scroll_down(self.region.start, count, background),
             b'b' => {

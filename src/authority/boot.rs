@@ -180,7 +180,9 @@ fn start_logging(places: &Places, daemon: bool) -> Result<()> {
             .and_then(redirect)
             .with_context(|| format!("cannot open {}", path.display()))?;
     }
-    let under_systemd = !daemon && std::env::var_os("JOURNAL_STREAM").is_some();
+    // A shell that a service started has the variable too, and another standard error.
+    let errors = rustix::fs::fstat(io::stderr()).map(|found| format!("{}:{}", found.st_dev, found.st_ino));
+    let under_systemd = std::env::var("JOURNAL_STREAM").is_ok_and(|stream| errors == Ok(stream));
     let journal = under_systemd.then(tracing_journald::layer).and_then(Result::ok);
     let journal =
         journal.map(|layer| layer.with_field_prefix(Some("SEAT".to_owned())).with_syslog_identifier(NAME.to_owned()));

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::Repository;
 use super::files::{self, Next};
-use super::git::path;
+use super::git::{Git, path};
 use crate::model::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -87,18 +87,66 @@ impl Checkout {
         Ok(crate::model::hex(&hash.finalize()))
     }
 
-    pub fn branch(&self) -> Result<Option<String>> {
-        let mut head = files::read_text(&self.git.join("HEAD"))?;
-        // With the reftable format, this file is only a stand-in.
-        if head == "ref: refs/heads/.invalid" && !self.is_private() {
-            let named = super::git::Git::of(&self.git).ask(&["symbolic-ref", "--quiet", "HEAD"])?.unwrap_or_default();
-            head = format!("ref: {}", String::from_utf8_lossy(&named).trim_end());
-        }
-        Ok(head.strip_prefix("ref: refs/heads/").map(str::to_owned))
+    /// In this format refs and their logs are not files, so git must be asked.
+    pub(super) fn has_reftable(&self) -> bool {
+        !self.is_private() && self.git.join("reftable").exists()
     }
 
+    /// For the refs and settings of a checkout that is not private.
+    pub(super) fn own_git(&self) -> Git {
+        Git::of(&self.git)
+    }
+
+    pub fn branch(&self) -> Result<Option<String>> {
+        let head = match self.has_reftable() {
+            true => self.own_git().ask(&["symbolic-ref", "--quiet", "HEAD"])?.unwrap_or_default(),
+            false => files::read(&self.git.join("HEAD"))?.unwrap_or_default(),
+        };
+        Ok(String::from_utf8_lossy(&head)
+            .trim()
+            .trim_start_matches("ref: ")
+            .strip_prefix("refs/heads/")
+            .map(str::to_owned))
+    }
+
+    /// Each commit that a ref has been at, oldest first, with what moved it there.
+    pub(super) fn reflog(&self, name: &str) -> Result<Vec<(String, String)>> {
+        let entry = |id: &str, what: &str| {
+            id.bytes().all(|byte| byte.is_ascii_hexdigit()).then(|| (id.to_owned(), what.to_owned()))
+        };
+        if self.has_reftable() {
+            let log = self.own_git().line(&[
+                "log",
+                "--walk-reflogs",
+                "--no-show-signature",
+                "--format=%H %gs",
+                name,
+                "--",
+            ])?;
+            return Ok(log
+                .lines()
+                .rev()
+                .filter_map(|line| line.split_once(' ').map_or(entry(line, ""), |(id, what)| entry(id, what)))
+                .collect());
+        }
+        let log = files::read_text(&self.git.join("logs").join(name))?;
+        Ok(log
+            .lines()
+            .filter_map(|line| entry(line.split(' ').nth(1)?, line.split_once('\t').unwrap_or_default().1))
+            .collect())
+    }
+
+    /// Doubt counts as one.
     pub fn unfinished_operation(&self) -> Option<&'static str> {
-        Some(OPERATIONS.into_iter().find(|(file, _)| self.git.join(file).symlink_metadata().is_ok())?.1)
+        let is_a_ref = |name: &str| {
+            name.ends_with("_HEAD") && self.has_reftable() && !matches!(self.own_git().commit(name), Ok(None))
+        };
+        Some(
+            OPERATIONS
+                .into_iter()
+                .find(|(name, _)| self.git.join(name).symlink_metadata().is_ok() || is_a_ref(name))?
+                .1,
+        )
     }
 
     /// Whether moving the branch would pull it from under this checkout.
@@ -171,6 +219,6 @@ impl Repository {
 
     /// The commit of a checkout that shares this repository's refs.
     pub(super) fn head_of(&self, checkout: &Checkout) -> Result<Option<String>> {
-        super::git::Git::of(&checkout.git).with("GIT_COMMON_DIR", &self.common).commit("HEAD")
+        checkout.own_git().with("GIT_COMMON_DIR", &self.common).commit("HEAD")
     }
 }

@@ -87,6 +87,15 @@ impl Repository {
         files::delete(&partial)?;
         let (git, settings) = (partial.join(".git"), self.clone_settings(branch));
         self.make_borrower(&git, &format!("ref: refs/heads/{branch}"), &settings)?;
+        // Scripts find a remote's default branch by where its HEAD leads. A file outranks the list below.
+        for name in refs.keys().filter(|name| name.starts_with("refs/remotes/") && name.ends_with("/HEAD")) {
+            if let Some(target) = self.git.ask(&["symbolic-ref", "--quiet", name])? {
+                let written = fs::create_dir_all(git.join(name).with_file_name(""));
+                written
+                    .and_then(|()| fs::write(git.join(name), [b"ref: ", &target[..]].concat()))
+                    .context("cannot write refs")?;
+            }
+        }
         fs::write(git.join("packed-refs"), refs.iter().map(|(name, id)| format!("{id} {name}\n")).collect::<String>())
             .context("cannot write refs")?;
         // LFS files are filled in inside the seat. Out here git-lfs would hard-link the owner's.

@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path};
 
-use super::files::{self, Next};
+use super::files;
 use super::shadow::Shadow;
 use super::{Checkout, Repository};
 use crate::config::RepositorySettings;
@@ -97,15 +97,10 @@ pub(super) fn setup_script(
     settings: &RepositorySettings,
     advance: Option<&str>,
 ) -> Result<Option<String>> {
-    let mut has_lfs = false;
-    files::walk(&repository.common.join("lfs/objects"), |inside, _| {
-        has_lfs = inside != Path::new("");
-        Ok(if has_lfs { Next::Stop } else { Next::Go })
-    })?;
     let submodules = checkout.path.join(".gitmodules").exists() && repository.common.join("modules").exists();
     let once: Vec<_> = [
         submodules.then_some("git -c protocol.file.allow=always submodule --quiet update; git submodule --quiet sync"),
-        has_lfs.then_some("git lfs pull || git lfs checkout"),
+        repository.has_large_files()?.then_some("git lfs pull || git lfs checkout"),
         settings.worktree.setup.as_deref(),
     ]
     .into_iter()

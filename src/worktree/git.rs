@@ -55,6 +55,11 @@ pub fn quoted(path: &Path) -> String {
     format!("\"{}\"", path.as_os_str().as_bytes().iter().map(|byte| format!("\\{byte:03o}")).collect::<String>())
 }
 
+/// What a command that failed has said, as one line.
+pub fn complaint(ran: &Output) -> String {
+    format!("{:.400}", String::from_utf8_lossy(&ran.stderr).trim().replace('\n', "; "))
+}
+
 impl Git {
     /// In whatever repository `folder` is in, with no user settings and no way to a remote.
     pub fn within(folder: &Path) -> Self {
@@ -83,7 +88,7 @@ impl Git {
 
     /// Only for a shadow, whose settings are ours.
     pub fn online(self, deadline: &'static str) -> Self {
-        let mut git = self.with_user_settings().with("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file");
+        let mut git = self.with("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file");
         git.variables.extend(CREDENTIALS.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
         Self { deadline: Some(deadline), ..git.with("GIT_TERMINAL_PROMPT", "0") }
     }
@@ -107,11 +112,7 @@ impl Git {
         if ran.status.success() || (no.is_some() && ran.status.code() == no) {
             return Ok(ran.status.success().then_some(ran.stdout));
         }
-        let said = String::from_utf8_lossy(&ran.stderr);
-        Err(Error::new(
-            Code::Git,
-            format!("git {} failed: {:.400}", arguments[0].as_ref().display(), said.trim().replace('\n', "; ")),
-        ))
+        Err(Error::new(Code::Git, format!("git {} failed: {}", arguments[0].as_ref().display(), complaint(&ran))))
     }
 
     pub fn run(&self, arguments: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {

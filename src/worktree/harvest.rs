@@ -18,7 +18,7 @@ impl Repository {
         let mut links = fields(&staged)
             .filter(|entry| entry.starts_with(b"160000"))
             .filter_map(|entry| entry.splitn(2, |&byte| byte == b'\t').nth(1));
-        let has_nested = links.any(|link| checkout.path.join(path(link)).join(".git").is_dir());
+        let has_nested = links.any(|link| checkout.path.join(path(link)).join(".git").symlink_metadata().is_ok());
         Ok(is_plain && !is_locked && !has_nested && shadow.changes()?.is_empty())
     }
 

@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::checkout::Record;
 use super::files::{self, Next};
+use super::repository::file_name;
 use super::shadow::Shadow;
 use super::{Checkout, Repository};
 use crate::model::{OsText, Result};
@@ -53,7 +54,17 @@ impl Repository {
         let tips: Vec<_> = refs.iter().map(|(_, id)| id.clone()).chain(shadow.git.commit("HEAD")?).collect();
         let asked: String =
             tips.iter().map(|id| format!("{id}\n")).chain(known.iter().map(|id| format!("^{id}\n"))).collect();
-        let unpinned = shadow.git.feed(&["rev-list", "--stdin"], asked)?;
+        let unpinned = shadow.git.feed(&["rev-list", "--stdin"], asked).map_err(|error| {
+            match checkout.git.join("shallow").exists() {
+                true => crate::model::Error {
+                    message: format!(
+                        "its commits build on a shallow fetch, so run `git fetch` and `seat worktree sync`: {error}"
+                    ),
+                    ..error
+                },
+                false => error,
+            }
+        })?;
         let unpinned: HashSet<_> = unpinned.lines().collect();
         let new: Vec<_> = tips.into_iter().filter(|id| unpinned.contains(&id[..])).collect();
         if !new.is_empty() {
@@ -102,7 +113,12 @@ impl Repository {
 
     /// Returns the ref. What that held before is kept too, unless `tip` has it.
     fn set_aside(&self, branch: &str, tip: &str) -> Result<String> {
-        let incoming = format!("refs/seat/incoming/{branch}");
+        // `fix` and `fix/x` cannot both be refs.
+        let flat = || format!("refs/seat/incoming/{}", file_name(branch, branch.as_bytes()));
+        self.set_aside_as(format!("refs/seat/incoming/{branch}"), tip).or_else(|_| self.set_aside_as(flat(), tip))
+    }
+
+    fn set_aside_as(&self, incoming: String, tip: &str) -> Result<String> {
         let mut changes = vec![format!("update {incoming} {tip}")];
         if let Some(earlier) = self.git.commit(&incoming)?
             && !self.git.is_ancestor(&earlier, tip)?

@@ -104,7 +104,8 @@ impl Repository {
             return Err(dirty(format!("a {operation} is unfinished")));
         }
         let shadow = Shadow::of(self, checkout)?;
-        let git = shadow.git.clone().with_user_settings().with("GIT_INDEX_FILE", checkout.git.join("index"));
+        let git =
+            shadow.with_user_settings(shadow.git.clone(), self)?.with("GIT_INDEX_FILE", checkout.git.join("index"));
         let filters = git.ask(&["config", "--name-only", "--get-regexp", r"^filter\."])?.unwrap_or_default();
         let is_known = |key: &str| String::from_utf8_lossy(&filters).lines().any(|known| known == key);
         if let Some((key, _)) = self.settings().find(|(key, _)| key.starts_with("filter.") && !is_known(key)) {
@@ -144,10 +145,14 @@ impl Repository {
                 .collect::<std::ffi::OsString>()
                 .into(),
         ];
-        let carried = ["core.autocrlf", "core.eol", "core.symlinks"]
-            .into_iter()
-            .filter_map(|key| Some([key.as_bytes(), b"=", self.setting(key)?].concat()));
-        settings.extend(carried.map(|setting| OsStr::from_bytes(&setting).into()));
+        let patterns = Path::new("info/sparse-checkout");
+        if files::copy(&checkout.git.join(patterns), &shadow.file("").join(patterns))
+            .context("cannot read the sparse patterns")?
+        {
+            let is_sparse =
+                checkout.own_git().line(&["config", "--type=bool", "--default=false", "core.sparseCheckout"])?;
+            settings.push(format!("core.sparseCheckout={is_sparse}").into());
+        }
         let run = |arguments: &[&str]| {
             let options = settings.iter().flat_map(|setting| [OsStr::new("-c"), setting.as_os_str()]);
             git.run(&options.chain(arguments.iter().map(OsStr::new)).collect::<Vec<_>>())

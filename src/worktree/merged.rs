@@ -1,7 +1,7 @@
 //! Whether a checkout's work is all in the main line, by a merge, a rebase or a squash.
 
 use super::shadow::Shadow;
-use super::{Checkout, Repository, files};
+use super::{Checkout, Repository};
 use crate::model::Result;
 
 impl Repository {
@@ -28,7 +28,7 @@ impl Shadow {
     pub(super) fn is_merged(&self, checkout: &Checkout, main_lines: &[String]) -> Result<bool> {
         let Some(head) = self.git.commit("HEAD")? else { return Ok(false) };
         // A branch that was only just made is in the main line too, but has merged nothing.
-        if !files::read_text(&checkout.git.join("logs/HEAD"))?.contains("\tcommit") {
+        if !checkout.reflog("HEAD")?.iter().any(|(_, what)| what.starts_with("commit")) {
             return Ok(false);
         }
         for main in main_lines {

@@ -4,9 +4,9 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use super::Repository;
-use super::git::Git;
+use super::git::{Git, complaint};
 use super::shadow::Shadow;
-use crate::model::{Code, Error, Result};
+use crate::model::{Code, Context, Error, Result};
 
 /// What a lookup found. One that failed is an `Err`, and never reads as absent.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,20 +35,24 @@ impl Repository {
         remotes.min_by_key(|(name, _)| *name != "origin")
     }
 
-    /// Runs git against the remote, with the owner's credentials and none of the repository's settings.
-    fn ask_remote(&self, deadline: &'static str, options: &[&str], wanted: &str) -> Result<Vec<u8>> {
-        let Some((name, url)) = self.remote() else { return Ok(Vec::new()) };
-        let for_pushing = self.setting(&format!("remote.{name}.pushurl")).filter(|_| options.contains(&"push"));
-        let (url, shadow) = (for_pushing.map_or(url, OsStr::from_bytes), Shadow::empty(self)?);
-        let git = Git::of(&shadow.file("")).with("GIT_OBJECT_DIRECTORY", self.common.join("objects")).online(deadline);
+    /// git for a remote, with the owner's credentials and none of the repository's settings. It works while the shadow lives.
+    fn online(&self, (name, url): (&str, &OsStr), deadline: &'static str) -> Result<(Git, Shadow)> {
+        let shadow = Shadow::empty(self)?;
+        let git = Git::of(&shadow.file("")).with("GIT_OBJECT_DIRECTORY", self.common.join("objects"));
         // Known commits spare the remote from sending the whole history.
         let known =
             self.git.refs(&["refs/heads", "refs/remotes"])?.into_iter().map(|(name, id)| format!("{id} {name}\n"));
         let _ = std::fs::write(shadow.file("packed-refs"), known.collect::<String>());
         let git = git.in_tree(&self.main_checkout().unwrap_or_else(|| self.common.clone()));
-        let arguments: Vec<&OsStr> =
-            options.iter().map(OsStr::new).chain([OsStr::new("--"), url, wanted.as_ref()]).collect();
-        git.run(&arguments).map_err(|error| {
+        // Any user can read a command line, and an address may have a token in it.
+        let git = shadow.with_user_settings(git, self)?.with("GIT_CONFIG_KEY_0", format!("remote.{name}.url"));
+        Ok((git.with("GIT_CONFIG_VALUE_0", url).with("GIT_CONFIG_COUNT", "1").online(deadline), shadow))
+    }
+
+    fn ask_remote(&self, deadline: &'static str, options: &[&str], wanted: &str) -> Result<Vec<u8>> {
+        let Some((name, url)) = self.remote() else { return Ok(Vec::new()) };
+        let (git, _shadow) = self.online((name, url), deadline)?;
+        git.run(&[options, &["--", name, wanted]].concat()).map_err(|error| {
             Error::new(Code::LookupFailed, format!("cannot tell what {name} has: {error}"))
                 .hint("--local goes by this repository alone")
         })
@@ -56,15 +60,24 @@ impl Repository {
 
     /// Never by force. A remote that refuses is an error of git's, and one out of reach a failed lookup.
     pub fn push(&self, branch: &str) -> Result<()> {
-        let Some(tip) = self.tip(branch)? else { return Ok(()) };
-        let pushed = self.ask_remote("600", &["push", "--quiet"], &format!("{tip}:refs/heads/{branch}"));
-        pushed.map(drop).map_err(|error| {
-            let said = error.message.split_once(": ").map_or("", |(_, said)| said);
-            Error::new(
-                if said.contains("rejected]") { Code::Git } else { error.code },
-                format!("cannot push {branch}: {said}"),
-            )
-        })
+        let Some(((name, url), tip)) = self.remote().zip(self.tip(branch)?) else { return Ok(()) };
+        let url = self.setting(&format!("remote.{name}.pushurl")).map_or(url, OsStr::from_bytes);
+        let (git, shadow) = self.online((name, url), "600")?;
+        let run = |options: &[&str], wanted: &str| {
+            let ran = git.command(&[options, &["--", name, wanted]].concat()).output().context("cannot run git")?;
+            let code = if ran.status.code() == Some(1) { Code::Git } else { Code::LookupFailed };
+            ran.status
+                .success()
+                .then_some(())
+                .ok_or_else(|| Error::new(code, format!("cannot push {branch}: {}", complaint(&ran))))
+        };
+        // It is a hook that usually sends these, and no hook is run.
+        if self.has_large_files()? {
+            std::os::unix::fs::symlink(self.common.join("lfs"), shadow.file("lfs"))
+                .context("cannot reach the LFS objects")?;
+            run(&["lfs", "push"], &tip)?;
+        }
+        run(&["push", "--quiet"], &format!("{tip}:refs/heads/{branch}"))
     }
 
     pub(super) fn look_up(&self, branch: &str, local_only: bool) -> Result<Sighting> {

@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 use super::files;
 use super::git::{Git, path};
 use crate::config::worktrees_folder;
+use crate::confine::view::{git_setting, parse_git_settings};
 use crate::lock::Lock;
 use crate::model::{Code, Context, Error, OsText, Result, Span};
 
@@ -18,6 +19,8 @@ pub struct Repository {
     pub(super) store: PathBuf,
     pub(super) git: Git,
     settings: Vec<(String, Vec<u8>)>,
+    /// A settings file with what the owner's own say of this repository, `includeIf` and all.
+    pub(super) user_settings: Vec<u8>,
 }
 
 /// A file name that reads like `readable`, and that no other `exact` has.
@@ -100,8 +103,16 @@ impl Repository {
                 .hint("run this as that user"));
         }
         let git = Git::of(&common);
-        let listed = git.clone().with_user_settings().run(&["config", "--list", "--null"])?;
-        Ok(Self { settings: crate::confine::view::parse_git_settings(&listed), common, store, git })
+        let listed = parse_git_settings(&git.clone().with_user_settings().run(&[
+            "config",
+            "--list",
+            "--null",
+            "--show-scope",
+        ])?);
+        let scoped = listed.as_chunks().0.iter().map(|[(scope, _), setting]| (scope, setting));
+        let users = scoped.clone().filter(|(scope, (key, _))| *scope == "global" && !key.starts_with("include"));
+        let user_settings = users.flat_map(|(_, (key, value))| git_setting(key, value)).collect();
+        Ok(Self { settings: scoped.map(|(_, setting)| setting.clone()).collect(), user_settings, common, store, git })
     }
 
     pub(super) fn settings(&self) -> impl DoubleEndedIterator<Item = (&str, &[u8])> {
@@ -119,7 +130,14 @@ impl Repository {
 
     pub(super) fn main_checkout(&self) -> Option<PathBuf> {
         let elsewhere = self.setting("core.worktree").and_then(|tree| self.common.join(path(tree)).canonicalize().ok());
-        elsewhere.or(self.common.parent().filter(|_| self.common.ends_with(".git")).map(Path::to_owned))
+        let is_bare = self
+            .setting("core.bare")
+            .is_some_and(|bare| [&b"true"[..], b"yes", b"on", b"1"].contains(&&bare.to_ascii_lowercase()[..]));
+        elsewhere.or(self.common.parent().filter(|_| self.common.ends_with(".git") && !is_bare).map(Path::to_owned))
+    }
+
+    pub(super) fn has_large_files(&self) -> Result<bool> {
+        Ok(!files::entries(&self.common.join("lfs/objects"))?.is_empty())
     }
 
     /// Held while the checkout at that path is made, launched in, removed or restored.
@@ -149,7 +167,7 @@ impl Repository {
             .into_iter()
             .chain(format)
             .chain(settings.iter().map(|(key, value)| (key.as_ref(), value.as_ref())))
-            .flat_map(|(key, value)| crate::confine::view::git_setting(key, value))
+            .flat_map(|(key, value)| git_setting(key, value))
             .collect();
         let objects = self.common.join("objects");
         // git reads a quoted line here, but git-lfs does not.

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use super::git::Git;
 use super::salvage::Stage;
 use super::{Repository, Salvage, files};
 use crate::model::{Code, Context, Error, OsText, Result, Span};
@@ -87,7 +88,9 @@ impl Repository {
             Some(_) if self.is_checked_out(branch)? => "is checked out elsewhere",
             Some(_) => return Ok(None),
         };
-        fs::write(self.trashed_git(salvage).join("HEAD"), format!("{head}\n")).context("cannot detach HEAD")?;
+        Git::of(&self.trashed_git(salvage))
+            .with("GIT_COMMON_DIR", &self.common)
+            .update_refs([format!("update HEAD {head}")])?;
         Ok(Some(format!("{branch} {why}, so HEAD is detached where it was")))
     }
 }

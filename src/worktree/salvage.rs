@@ -117,9 +117,7 @@ impl Shadow {
 }
 
 fn logged_commits(checkout: &Checkout, log: &str) -> Result<Vec<String>> {
-    let text = files::read_text(&checkout.git.join("logs").join(log))?;
-    let ids = text.lines().filter_map(|line| line.split(' ').nth(1));
-    Ok(ids.filter(|id| id.bytes().all(|byte| byte.is_ascii_hexdigit())).map(str::to_owned).collect())
+    Ok(checkout.reflog(log)?.into_iter().map(|(id, _)| id).collect())
 }
 
 impl Salvage {
@@ -313,6 +311,10 @@ impl Repository {
 
     /// Deletes from the trash the caches, and each file that git gives back byte for byte.
     pub(super) fn thin(&self, salvage: &mut Salvage) -> Result<()> {
+        // Before 2.36, git syncs neither its objects nor its refs.
+        fs::File::open(&self.common)
+            .and_then(|folder| Ok(rustix::fs::syncfs(folder)?))
+            .context("cannot put the salvage on the disk")?;
         self.set_stage(salvage, Stage::Thinning)?;
         self.read_back(salvage, |file, mode, bytes| {
             let is_same =

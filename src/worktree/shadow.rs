@@ -3,6 +3,7 @@
 //! It has none of the checkout's settings, hooks, links or alternates. So git can run in it, and
 //! runs nothing of a seat's and reads no other repository.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -16,10 +17,15 @@ use super::git::{Git, as_file, fields, path};
 use super::{Checkout, Repository};
 use crate::model::{Code, Context, Error, OsText, Result};
 
+/// The settings that say how files are to be read, and that name no program.
+const CARRIED: [&str; 6] =
+    ["core.autocrlf", "core.eol", "core.excludesfile", "core.filemode", "core.ignorecase", "core.symlinks"];
+
 pub(super) struct Shadow {
     folder: TempDir,
     pub git: Git,
     owners_objects: PathBuf,
+    has_submodules: bool,
 }
 
 fn is_object(inside: &Path) -> bool {
@@ -32,12 +38,14 @@ impl Shadow {
         let scratch = repository.store.join("scratch");
         files::make_private(&scratch)?;
         let folder = tempfile::tempdir_in(scratch).context("cannot make a temporary folder")?;
-        let carried: Vec<_> = repository
-            .settings()
-            .filter(|(key, _)| ["core.excludesfile", "core.ignorecase", "core.filemode"].contains(key))
-            .collect();
+        let carried: Vec<_> = repository.settings().filter(|(key, _)| CARRIED.contains(key)).collect();
         repository.make_borrower(folder.path(), "ref: refs/heads/unborn", &carried)?;
-        Ok(Self { git: Git::of(folder.path()), folder, owners_objects: repository.common.join("objects") })
+        Ok(Self {
+            git: Git::of(folder.path()),
+            folder,
+            owners_objects: repository.common.join("objects"),
+            has_submodules: false,
+        })
     }
 
     pub fn of(repository: &Repository, checkout: &Checkout) -> Result<Self> {
@@ -59,7 +67,10 @@ impl Shadow {
         {
             copy(&index).with_context(cannot)?;
         }
-        if checkout.kind != Kind::Main {
+        if checkout.has_reftable() {
+            let refs = checkout.own_git().refs(&["refs/bisect", "refs/rewritten", "refs/worktree"])?;
+            shadow.git.update_refs(refs.iter().map(|(name, id)| format!("create {name} {id}")))?;
+        } else if checkout.kind != Kind::Main {
             copy_folder("refs", |name| name.extension().is_none_or(|end| end != "lock"))?;
         }
         // Objects come last, so that those which the refs name are there even while a seat commits.
@@ -69,11 +80,41 @@ impl Shadow {
                 .try_for_each(|file| copy(file.as_ref()).map(drop))
                 .with_context(cannot)?;
             copy_folder("objects", is_object)?;
+            shadow.drop_shallow_fetches(repository, checkout)?;
         } else if let Some(head) = repository.head_of(checkout)? {
             std::fs::write(own.join("HEAD"), head + "\n").with_context(cannot)?;
         }
         shadow.git = shadow.git.in_tree(&checkout.path);
+        shadow.has_submodules = checkout.path.join(".gitmodules").symlink_metadata().is_ok();
         Ok(shadow)
+    }
+
+    /// What `git fetch --depth` brought lacks its history, so no repository can take it. The remote still has it.
+    fn drop_shallow_fetches(&self, repository: &Repository, checkout: &Checkout) -> Result<()> {
+        let (ends, file) = (files::read_text(&checkout.git.join("shallow"))?, self.file("their-shallow"));
+        if ends == files::read_text(&self.file("shallow"))? || ends.is_empty() {
+            return Ok(());
+        }
+        let known = repository.git.feed(&["cat-file", "--batch-check=%(objectname)"], &ends)?;
+        let options: Vec<_> = known
+            .lines()
+            .filter_map(|line| line.strip_suffix(" missing"))
+            .map(|end| format!("--contains={end}"))
+            .collect();
+        if options.is_empty() {
+            return Ok(());
+        }
+        std::fs::write(&file, ends + "\n").context("cannot copy a list of commits")?;
+        let asked: Vec<_> = options.iter().map(String::as_str).chain(["refs/remotes", "refs/tags"]).collect();
+        let fetched = self.git.clone().with("GIT_SHALLOW_FILE", file).refs(&asked)?;
+        fetched.iter().try_for_each(|(name, _)| self.git.update_refs([format!("delete {name}")]))
+    }
+
+    /// git with the owner's own settings as they are for the real repository, which a condition on the folder would miss here.
+    pub fn with_user_settings(&self, git: Git, repository: &Repository) -> Result<Git> {
+        let file = self.file("user-config");
+        std::fs::write(&file, &repository.user_settings).context("cannot copy your git settings")?;
+        Ok(git.with_user_settings().with("GIT_CONFIG_GLOBAL", file))
     }
 
     pub fn file(&self, name: &str) -> PathBuf {
@@ -87,7 +128,12 @@ impl Shadow {
     /// The paths with uncommitted changes. A submodule is not looked into, since that would run git there.
     pub fn changes(&self) -> Result<Vec<PathBuf>> {
         let status = self.git.run(&["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all"])?;
-        Ok(fields(&status).map(|entry| path(&entry[3..])).collect())
+        let mut changes: BTreeSet<_> = fields(&status).map(|entry| path(&entry[3..])).collect();
+        if self.has_submodules {
+            let staged = ["diff", "--cached", "--name-only", "-z", "--no-renames", "--ignore-submodules=none"];
+            changes.extend(fields(&self.git.run(&staged)?).map(path));
+        }
+        Ok(changes.into_iter().collect())
     }
 
     /// Gives the owner's repository what these objects need, checked as a fetch would check it.

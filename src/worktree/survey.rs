@@ -119,7 +119,9 @@ impl Survey {
 
     /// Reads the size, the age and the inodes of the files at `top`. It stops at a change after `enough`.
     pub(super) fn measure(&mut self, top: &Path, enough: Timestamp) -> Result<()> {
-        let activity = ["HEAD", "logs/HEAD"].into_iter().filter_map(|file| modified(&self.checkout.git.join(file)));
+        let activity = ["HEAD", "logs/HEAD", "reftable/tables.list"]
+            .into_iter()
+            .filter_map(|file| modified(&self.checkout.git.join(file)));
         let mut newest = activity.max().map_or((0, 0), |at| (at.as_second(), at.subsec_nanosecond().into()));
         (self.bytes, self.inodes) = (0, Vec::new());
         files::walk(top, |inside, found| {

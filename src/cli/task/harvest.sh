@@ -13,7 +13,7 @@ find .git -name '*.lock' -type f -delete
 # Of a repository that the run made inside this one, git would record a commit's name and no file.
 # shellcheck disable=SC2016 # the inner shell expands it
 { git ls-files --others --exclude-standard -z && git ls-files -z; } | xargs -0 -r sh -ec 'for folder; do
-    if [ -d "$folder/.git" ] && ! git submodule --quiet status -- "$folder" 2> /dev/null; then
+    if [ -e "$folder/.git" ] && ! git submodule --quiet status -- "$folder" 2> /dev/null; then
         mv -- "$folder/.git" "$(mktemp -d .git/seat-nested-XXXXXX)"
         git rm --quiet --cached --ignore-unmatch -f -- "$folder"
     fi

@@ -48,11 +48,46 @@ fn each_branch_lands_or_is_sent_back_for_its_own_reason_and_no_pair_is_tested_tw
 }
 
 #[test]
-fn a_repository_in_gits_newest_ref_format_has_its_files_updated_too() {
-    let owner = Owner::new("");
-    let format = "$(git init -h 2>&1 | grep -q ref-format && echo --ref-format=reftable)";
-    owner.0.shell(&format!("git clone -q {format} . ../new; cd ../new; git switch -qc fine; touch fine; git add .; git commit -qm fine; git switch -q main"));
-    assert_eq!(owner.0.shell("cd ../new; seat land fine > /dev/null; git status --short; ls fine"), "fine");
+fn the_base_is_updated_as_git_would_wherever_and_however_it_is_checked_out() {
+    let owner = owner_with_branches(&[("fine", "touch fine src/new")]);
+    let newest = "$(git init -h 2>&1 | grep -q ref-format && echo --ref-format=reftable)";
+    for (number, (layout, files)) in [
+        (format!("git clone -q {newest} ../repo ."), "b fine src/a src/new"),
+        (
+            format!("git clone -q --bare {newest} ../repo .git; git worktree add -q main; cd main"),
+            "b fine src/a src/new",
+        ),
+        ("git clone -q --sparse ../repo .".to_owned(), "b fine"),
+        ("git clone -q -c core.autocrlf=true ../repo .".to_owned(), "b fine src/a src/new"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let landed = owner.0.shell(&format!(
+            "mkdir ../{number}; cd ../{number}; {layout}; git fetch -q origin fine:fine; seat land fine > /dev/null
+             git status --short; seat worktree list | grep dirty || :; find * -type f | sort | xargs"
+        ));
+        assert_eq!(landed, files, "{layout}");
+    }
+    assert_eq!(owner.0.shell("ls ../1"), "main");
+}
+
+#[test]
+fn a_push_has_the_large_files_and_the_owners_settings_for_that_folder_and_a_wordy_refusal_is_one() {
+    let owner = Owner::new("push_base = true");
+    owner.0.shell(
+        "git init -q --bare ~/remote; git remote add origin work:remote; git lfs install > /dev/null
+         git config --global 'includeIf.gitdir:~/.path' ~/work; git config --file ~/work url.file://$HOME/.insteadOf work:
+         git switch -qc big; git lfs track '*.bin' > /dev/null; echo large > a.bin; git add .; git commit -qm big; git switch -q main
+         git switch -qc more big; touch more; git add .; git commit -qm more; git switch -q main",
+    );
+    assert_eq!(outcomes(&owner, &["big"]), (0, "landed".into()));
+    assert_eq!(owner.0.shell("git clone -q -b main file://$HOME/remote ~/copy; cat ~/copy/a.bin"), "large");
+    owner.0.shell(
+        "install <(echo '#!/bin/sh'; echo 'seq 1000; exit 1') ~/remote/hooks/pre-receive; seat land --no-wait more",
+    );
+    owner.until_idle();
+    owner.assert_stands("more-0002", "needs-you stuck 0", "cannot push main");
 }
 
 #[test]

@@ -191,3 +191,31 @@ fn other_branches_are_set_aside_and_the_owners_gc_cannot_break_a_checkout() {
     user.shell(&format!("git branch -qD seat/g; git update-ref -d refs/seat/incoming/side; {COLLECT}"));
     assert_eq!(user.shell(&format!("git -C {path} log --format=%s")), "two\none\nfirst");
 }
+
+#[test]
+fn a_shallow_fetch_or_a_name_that_clashes_keeps_no_branch_from_being_imported() {
+    let user = owner();
+    user.shell(
+        "git clone -q . ~/remote; git remote add origin file://$HOME/remote; git fetch -q; git remote set-head origin main
+         for n in 1 2 3; do git -C ~/remote commit -q --allow-empty -m $n; done",
+    );
+    let remote = user.home.join("remote").display().to_string();
+    let script =
+        "git symbolic-ref refs/remotes/origin/HEAD; git fetch -q --depth=1 origin; git commit -q --allow-empty -m mine";
+    let said = user.launch(&["--worktree=shallow", "--name=shallow", "--mount", &remote], script).succeeds();
+    assert_eq!((&said[..], &user.shell("git log -1 --format=%s shallow")[..]), ("refs/remotes/origin/main", "mine"));
+    assert!(reap(&user, user.status("shallow")["workspace"].as_str().unwrap()).starts_with("removed"));
+
+    for (name, branch) in [("one", "fix"), ("two", "fix/x")] {
+        work(&user, name, &format!("git switch -qc {branch}; git commit -q --allow-empty -m {name}"));
+    }
+    assert_eq!(user.shell("git for-each-ref --format='%(subject)' refs/seat/incoming"), "one\ntwo");
+}
+
+#[test]
+fn a_submodule_that_is_staged_at_another_commit_is_a_change() {
+    let user = owner();
+    user.shell("git clone -q . ~/part; git submodule -q add ~/part part; git commit -qm part");
+    let top = work(&user, "bump", "git update-index --cacheinfo 160000,$(git rev-parse HEAD),part");
+    assert!(user.seat(&["worktree", "settle", "--dry-run", &top]).succeeds().ends_with("\n  part"));
+}

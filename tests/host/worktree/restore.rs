@@ -125,3 +125,27 @@ fn a_private_untracked_file_stays_out_of_git_and_an_older_salvage_comes_back_by_
         "hunter2\n?? key\n## app"
     );
 }
+
+#[test]
+fn a_linked_checkout_in_gits_newest_ref_format_is_kept_and_comes_back_as_any_other() {
+    let mut user = owner();
+    user.shell("git clone -q $(git init -h 2>&1 | grep -q ref-format && echo --ref-format=reftable) . ../new");
+    user.folder.set_file_name("new");
+    linked(
+        &user,
+        "side",
+        "git commit -q --allow-empty -m only-logged; git reset -q HEAD~; git update-ref refs/worktree/own $(git commit-tree -m own HEAD^{tree})",
+    );
+    let commits = user.shell("cd ../side; git rev-parse HEAD@{1} refs/worktree/own | xargs");
+    user.shell(&format!("cd ../side; ! git cherry-pick {:.40} &> /dev/null", commits));
+    assert!(reap(&user, "../side").contains("cherry-pick is unfinished"));
+    user.shell("git -C ../side cherry-pick --abort");
+    assert!(reap(&user, "../side").starts_with("removed"));
+    user.shell(&format!(
+        "{COLLECT}; git commit -q --allow-empty -m on; git branch -f side; seat worktree restore ../side"
+    ));
+    assert_eq!(
+        user.shell(&format!("cd ../side; git log --no-walk=unsorted --format=%s HEAD {commits} | xargs")),
+        "first only-logged own"
+    );
+}

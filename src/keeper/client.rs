@@ -166,7 +166,7 @@ impl Client {
 
     /// Sends what the socket takes, when `scrolled` rows of history have been offered. If the client
     /// has just caught up after a skip, returns how many of those it was sent.
-    pub fn flush(&mut self, scrolled: u64) -> Option<u64> {
+    pub fn flush(&mut self, scrolled: impl FnOnce() -> u64) -> Option<u64> {
         self.gone |= self.wire.flush().is_err();
         let backlog = self.wire.backlog();
         match self.pace {
@@ -177,7 +177,7 @@ impl Client {
                 (self.pace, self.patience) = (Pace::KeepingUp, self.patience.saturating_sub(since.elapsed()));
             }
             Pace::Holding { .. } if self.deadline().is_some_and(|deadline| deadline <= Instant::now()) => {
-                (self.pace, self.patience) = (Pace::Skipped { seen: scrolled }, Duration::ZERO);
+                (self.pace, self.patience) = (Pace::Skipped { seen: scrolled() }, Duration::ZERO);
             }
             Pace::Skipped { .. } if backlog == 0 => return self.stop_skipping(),
             _ => {}

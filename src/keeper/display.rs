@@ -189,7 +189,8 @@ impl Display {
         }
         for (index, client) in clients.iter_mut().enumerate().filter(|(_, client)| client.is_painted()) {
             if resized.is_some() && Some(index) != settled {
-                self.repaint(client, self.emulator.scrolled());
+                let seen = self.emulator.scrolled();
+                self.repaint(client, seen);
             }
         }
     }

@@ -2,13 +2,12 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use super::lazy::LazyScreen;
 use super::modes::{CURSOR_VISIBLE, Modes};
 use super::query::{self, Kind};
 use super::report;
-use super::scan::{BEL, Scanner};
-use super::screen::Screen;
+use super::scan::{BEL, Scanner, Token};
 use crate::model::{Picture, Report, Size};
 
 pub struct Question {
@@ -44,31 +43,26 @@ impl Printed<'_> {
 pub struct Emulator {
     scanner: Scanner,
     modes: Modes,
-    screen: Screen,
-    size: Size,
+    screen: LazyScreen,
     report: Option<Report>,
-}
-
-/// A fault in drawing costs the picture, and never the seat.
-#[inline]
-fn guarded(screen: &mut Screen, size: Size, act: impl FnOnce(&mut Screen)) {
-    if catch_unwind(AssertUnwindSafe(|| act(screen))).is_err() {
-        *screen = Screen::new(size);
-    }
 }
 
 impl Emulator {
     pub fn new(size: Size) -> Self {
-        Self { scanner: Scanner::default(), modes: Modes::default(), screen: Screen::new(size), size, report: None }
+        Self { scanner: Scanner::of_flows(), modes: Modes::default(), screen: LazyScreen::new(size), report: None }
     }
 
     pub fn feed<'a>(&mut self, bytes: &'a [u8]) -> Printed<'a> {
         let (mut questions, mut has_report) = (Vec::new(), false);
         let bytes = self.scanner.feed(bytes, |token, place| {
+            if let Token::Flow(flow) = token {
+                return self.screen.defer(flow, &self.modes);
+            }
+            self.screen.current(&self.modes);
             self.modes.observe(token);
-            guarded(&mut self.screen, self.size, |screen| screen.apply(token, &self.modes));
+            self.screen.with(&self.modes, |screen| screen.apply(token, &self.modes));
             has_report |= report::observe(&mut self.report, token);
-            if let Some((kind, answer)) = query::answer(token, &self.screen, &self.modes) {
+            if let Some((kind, answer)) = query::answer(token, self.screen.current(&self.modes), &self.modes) {
                 questions.push(Question { place, kind, answer });
             }
         });
@@ -87,21 +81,20 @@ impl Emulator {
     }
 
     #[cfg(test)]
-    pub(super) fn styles(&self) -> Vec<String> {
-        self.screen.styles()
+    pub(super) fn styles(&mut self) -> Vec<String> {
+        self.screen.current(&self.modes).styles()
     }
 
     pub fn size(&self) -> Size {
-        self.size
+        self.screen.size()
     }
 
     pub fn resize(&mut self, size: Size) {
-        self.size = size;
-        guarded(&mut self.screen, size, |screen| screen.resize(size));
+        self.screen.resize(size, &self.modes);
     }
 
     pub fn rest(&mut self) {
-        self.screen.rest();
+        self.screen.rest(&self.modes);
     }
 
     pub fn modes(&self) -> &Modes {
@@ -113,22 +106,22 @@ impl Emulator {
     }
 
     /// How many rows have ever scrolled off the top.
-    pub fn scrolled(&self) -> u64 {
-        self.screen.scrolled()
+    pub fn scrolled(&mut self) -> u64 {
+        self.screen.current(&self.modes).scrolled()
     }
 
     /// What brings a terminal with no modes set to this state. It has the first `seen` rows of
     /// history already.
     pub fn paint(&mut self, seen: u64, terminal: Size) -> Vec<u8> {
         let (mut out, modes) = (Vec::new(), &self.modes);
-        guarded(&mut self.screen, self.size, |screen| screen.paint_main(seen, terminal, &mut out));
+        self.screen.with(&self.modes, |screen| screen.paint_main(seen, terminal, &mut out));
         out.extend(modes.restore_keyboard(false).bytes());
         if modes.is_alternate() {
-            guarded(&mut self.screen, self.size, |screen| screen.paint_alternate(terminal, &mut out));
+            self.screen.with(&self.modes, |screen| screen.paint_alternate(terminal, &mut out));
             out.extend(modes.restore_keyboard(true).bytes());
         }
         out.extend(modes.restore().bytes());
-        guarded(&mut self.screen, self.size, |screen| screen.paint_cursor(modes, &mut out));
+        self.screen.with(&self.modes, |screen| screen.paint_cursor(modes, &mut out));
         out.extend(self.scanner.lead_in().bytes());
         out
     }
@@ -137,24 +130,25 @@ impl Emulator {
     /// scroll in the wrong places. It has the modes already.
     pub fn frame(&mut self, seen: u64, terminal: Size) -> Vec<u8> {
         let mut out = b"\x1b[?2026h\x1b[?6;25;69l\x1b[?7h\x1b[4l".to_vec();
-        guarded(&mut self.screen, self.size, |screen| screen.paint_frame(seen, terminal, &mut out));
+        self.screen.with(&self.modes, |screen| screen.paint_frame(seen, terminal, &mut out));
         out.extend(self.modes.title().iter().flat_map(|title| format!("\x1b]2;{title}\x07").into_bytes()));
         out.extend_from_slice(if self.modes.is_set(CURSOR_VISIBLE) { b"\x1b[?25h\x1b[?2026l" } else { b"\x1b[?2026l" });
         out
     }
 
-    pub fn picture(&self) -> Picture {
-        let (lines, wraps) = self.screen.lines(false).unzip();
+    pub fn picture(&mut self) -> Picture {
+        let screen = self.screen.current(&self.modes);
+        let (lines, wraps) = screen.lines(false).unzip();
         Picture {
-            size: self.size,
-            cursor: self.screen.position(),
+            size: screen.size(),
+            cursor: screen.position(),
             cursor_visible: self.modes.is_set(CURSOR_VISIBLE),
             alternate: self.modes.is_alternate(),
             title: self.modes.title().map(str::to_owned),
             sent_at: None,
             lines,
             wraps,
-            ansi: self.screen.lines(true).map(|(line, _)| line).collect(),
+            ansi: screen.lines(true).map(|(line, _)| line).collect(),
         }
     }
 }

@@ -5,6 +5,7 @@ mod asked;
 mod detach;
 mod emulator;
 mod keys;
+mod lazy;
 mod modes;
 mod plain;
 mod query;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use super::scan::{Csi, Token, number};
+use super::scan::{Csi, ESC, Token, number, sequence};
 
 pub const CURSOR_KEYS: u16 = 1;
 pub const ORIGIN: u16 = 6;
@@ -172,19 +172,15 @@ impl Modes {
         self.colors.get(&slot).map(String::as_str)
     }
 
-    #[inline(always)]
     pub fn observe(&mut self, token: Token<'_>) {
         match token {
-            Token::Text(_) | Token::Control(b'\r' | b'\n') => {}
+            Token::Flow(flow) => {
+                let last_colour = memchr::memrchr(ESC, flow).and_then(|at| sequence(&flow[at..]));
+                last_colour.into_iter().for_each(|(token, _)| self.observe(token));
+            }
             Token::Csi(Csi { marker: None, last: b'm', parameters, .. }) => {
                 self.traces.pen = !matches!(parameters, b"" | b"0" | b"00");
             }
-            _ => self.observe_rare(token),
-        }
-    }
-
-    fn observe_rare(&mut self, token: Token<'_>) {
-        match token {
             Token::Csi(csi) => self.control_sequence(csi),
             Token::Control(b'\x0e') | Token::Escape([b'(' | b')', b'0']) => self.traces.character_set = true,
             Token::Escape(b"H") => self.traces.tab_stops = true,

@@ -75,16 +75,7 @@ fn colors(command: u16, body: &[u8], modes: &Modes) -> Option<String> {
 }
 
 /// If `token` is a question, its kind and the keeper's answer, which may be to stay silent.
-#[inline]
 pub fn answer(token: Token<'_>, screen: &Screen, modes: &Modes) -> Option<(Kind, String)> {
-    match token {
-        Token::Text(_) | Token::Control(_) | Token::Other => None,
-        Token::Csi(csi) if csi.form() == (None, None, b'm') => None,
-        _ => answer_sequence(token, screen, modes),
-    }
-}
-
-fn answer_sequence(token: Token<'_>, screen: &Screen, modes: &Modes) -> Option<(Kind, String)> {
     const ATTRIBUTES: &str = "\x1b[?62;22c";
     let sure = |question, answer: &str| Some((Kind::Sure(question), answer.to_owned()));
     let ((row, column), size) = (screen.reported_position(modes), screen.size());

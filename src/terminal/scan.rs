@@ -8,6 +8,8 @@ use std::ops::Range;
 
 pub const ESC: u8 = 0x1b;
 pub const BEL: u8 = 0x07;
+const SHIFT_OUT: u8 = 0x0e;
+const SHIFT_IN: u8 = 0x0f;
 const CAN: u8 = 0x18;
 const SUB: u8 = 0x1a;
 
@@ -19,6 +21,8 @@ pub enum Token<'a> {
     /// No control codes, and no character cut short. It need not be valid UTF-8.
     Text(&'a [u8]),
     Control(u8),
+    /// Any run of text, colours, and control codes that leave no mode changed. Only from [`Scanner::of_flows`].
+    Flow(&'a [u8]),
     /// What follows the `ESC`.
     Escape(&'a [u8]),
     Csi(Csi<'a>),
@@ -79,14 +83,27 @@ fn first_control(bytes: &[u8]) -> Option<usize> {
     in_blocks.or_else(|| Some(16 * blocks.len() + rest.iter().position(u8::is_ascii_control)?))
 }
 
+/// The length without a last character that is cut short.
+fn whole_length(bytes: &[u8]) -> usize {
+    let is_cut_short = |&at: &usize| bytes[at].leading_ones() as usize > (bytes.len() - at).max(1);
+    let last_start = (0..bytes.len()).rev().take(3).find(|&at| bytes[at].leading_ones() != 1);
+    last_start.filter(is_cut_short).unwrap_or(bytes.len())
+}
+
 #[inline(always)]
 fn text(bytes: &[u8]) -> Option<(Token<'_>, usize)> {
-    let length = first_control(bytes).unwrap_or_else(|| {
-        let is_cut_short = |&at: &usize| bytes[at].leading_ones() as usize > (bytes.len() - at).max(1);
-        let last_start = (0..bytes.len()).rev().take(3).find(|&at| bytes[at].leading_ones() != 1);
-        last_start.filter(is_cut_short).unwrap_or(bytes.len())
-    });
+    let length = first_control(bytes).unwrap_or_else(|| whole_length(bytes));
     (length > 0).then(|| (Token::Text(&bytes[..length]), length))
+}
+
+fn flow(bytes: &[u8]) -> Option<(Token<'_>, usize)> {
+    let ends_it = |&at: &usize| {
+        let [ESC, b'[', rest @ ..] = &bytes[at..bytes.len().min(at + LONGEST)] else { return true };
+        rest.iter().find(|byte| !matches!(byte, b'0'..=b';')) != Some(&b'm')
+    };
+    let length =
+        memchr::memchr3_iter(ESC, SHIFT_OUT, SHIFT_IN, bytes).find(ends_it).unwrap_or_else(|| whole_length(bytes));
+    (length > 0).then(|| (Token::Flow(&bytes[..length]), length))
 }
 
 #[inline(always)]
@@ -149,9 +166,15 @@ pub struct Scanner {
     pending: Vec<u8>,
     /// The kind of the string that is being passed on as it comes.
     overlong: Option<u8>,
+    gives_flows: bool,
 }
 
 impl Scanner {
+    /// One for a reader that can pass over most of what programs print.
+    pub fn of_flows() -> Self {
+        Self { gives_flows: true, ..Self::default() }
+    }
+
     /// Visits each token that `bytes` complete. Returns those tokens' bytes, which the ranges index.
     pub fn feed<'a>(&mut self, bytes: &'a [u8], mut visit: impl FnMut(Token<'_>, Range<usize>)) -> Cow<'a, [u8]> {
         let mut stream = Cow::Borrowed(bytes);
@@ -179,6 +202,11 @@ impl Scanner {
             let end = string_end(kind, bytes);
             self.overlong.take_if(|_| end.is_some());
             return Some((Token::Other, end.unwrap_or(bytes.len())));
+        }
+        if self.gives_flows
+            && let Some(flow) = flow(bytes)
+        {
+            return Some(flow);
         }
         match first {
             ESC => sequence(&bytes[..bytes.len().min(LONGEST)]).or_else(|| {

@@ -15,7 +15,7 @@ fn after(size: Size, printed: impl AsRef<[u8]>) -> Emulator {
     emulator
 }
 
-fn shown(emulator: &Emulator) -> String {
+fn shown(emulator: &mut Emulator) -> String {
     emulator.picture().lines.join("|")
 }
 
@@ -90,7 +90,7 @@ proptest! {
         trail.follow(written);
         let mut terminal = after(size(20, 5), [written, trail.undo().as_bytes(), b"\x1b]2;\x07"].concat());
         terminal.feed(b"\x1b[H\x1b[2Ja\tq\x1b[5Hz");
-        let modes = terminal.modes();
+        let modes = terminal.modes().clone();
         prop_assert_eq!(modes.restore() + &modes.restore_keyboard(false), "\x1b]2;\x07");
         prop_assert_eq!(terminal.picture().ansi.join("|"), "a       q||||z");
         prop_assert!(!modes.is_alternate());
@@ -112,15 +112,35 @@ proptest! {
     }
 }
 
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 12, ..crate::seeded() })]
+
+    #[test]
+    fn a_flood_that_is_mostly_skipped_leaves_what_drawing_all_of_it_does(
+        size in sizes(),
+        before in output(),
+        lines in prop::collection::vec("([a-z界\t]{0,9}|\x1b\\[(0|1|4|3[1-4]|4[1-4])m){0,4}\r?\n", 1..9),
+    ) {
+        let round = lines.concat();
+        let (mut skipping, mut drawing) = (after(size, &before), after(size, &before));
+        for piece in round.repeat((1 << 20) / round.len() + 5000).as_bytes().chunks(60_001) {
+            skipping.feed(piece);
+            drawing.feed(piece);
+            drawing.scrolled();
+        }
+        prop_assert!(state(&mut skipping) == state(&mut drawing));
+    }
+}
+
 #[test]
 fn text_flows_to_a_new_width_and_back_with_the_cursor() {
     let mut emulator = after(size(8, 3), "first\r\nab界界界界c\r\n$ x");
-    assert_eq!(shown(&emulator), "ab界界界|界c|$ x");
+    assert_eq!(shown(&mut emulator), "ab界界界|界c|$ x");
     emulator.resize(size(3, 4));
-    assert_eq!(shown(&emulator), "界|界|界c|$ x");
+    assert_eq!(shown(&mut emulator), "界|界|界c|$ x");
     emulator.resize(size(20, 4));
     emulator.feed(b"y");
-    assert_eq!(shown(&emulator), "first|ab界界界界c|$ xy|");
+    assert_eq!(shown(&mut emulator), "first|ab界界界界c|$ xy|");
 }
 
 #[test]
@@ -140,7 +160,7 @@ fn a_paint_has_recent_history_and_no_question() {
 fn links_outlast_any_number_of_others() {
     let link = |uri: &str| format!("\x1b]8;;{uri}\x1b\\x\x1b]8;;\x1b\\");
     let others: String = (0..20_000).map(|number| "\r".to_owned() + &link(&format!("file:///{number}"))).collect();
-    let emulator = after(size(10, 2), link("file:///kept") + "\n" + &others);
+    let mut emulator = after(size(10, 2), link("file:///kept") + "\n" + &others);
     assert_eq!(emulator.picture().ansi, [link("file:///kept"), link("file:///19999")]);
 }
 
@@ -166,7 +186,7 @@ fn no_terminal_can_promise_a_program_what_the_keeper_does_not_do() {
 
 #[test]
 fn inserting_or_deleting_a_line_goes_to_its_start() {
-    assert_eq!(shown(&after(size(9, 3), "one\x1b[La\r\nxx\x1b[Mb")), "a|b|");
+    assert_eq!(shown(&mut after(size(9, 3), "one\x1b[La\r\nxx\x1b[Mb")), "a|b|");
 }
 
 #[test]

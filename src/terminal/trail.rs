@@ -5,10 +5,15 @@
 use super::modes::Modes;
 use super::scan::Scanner;
 
-#[derive(Default)]
 pub struct Trail {
     scanner: Scanner,
     modes: Modes,
+}
+
+impl Default for Trail {
+    fn default() -> Self {
+        Self { scanner: Scanner::of_flows(), modes: Modes::default() }
+    }
 }
 
 impl Trail {

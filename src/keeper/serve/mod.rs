@@ -243,7 +243,7 @@ impl Keeper {
             gateway.untold.drain(..).for_each(|denial| authority.tell(&Event::Denied(denial)));
         }
         let status = self.status();
-        let scrolled = self.display.as_ref().map_or(0, |display| display.emulator.scrolled());
+
         for index in 0..self.clients.len() {
             let has_room = self.streams_of(self.clients[index].job).is_some_and(|streams| streams.wants_input());
             let client = &mut self.clients[index];
@@ -256,6 +256,7 @@ impl Keeper {
             {
                 display.draw_frame(client);
             }
+            let scrolled = || self.display.as_mut().map_or(0, |display| display.emulator.scrolled());
             if let Some((seen, display)) = client.flush(scrolled).zip(self.display.as_mut()) {
                 display.repaint(client, seen);
             }

@@ -123,7 +123,8 @@ impl Keeper {
                 // A terminal that has the seat's size has rearranged its own text in the same way.
                 let client = &self.clients[index];
                 if (size.usable() != Some(display.emulator.size()) || client.mirror.is_some()) && client.is_painted() {
-                    display.repaint(&mut self.clients[index], display.emulator.scrolled());
+                    let seen = display.emulator.scrolled();
+                    display.repaint(&mut self.clients[index], seen);
                 }
             }
             (job, _) => self.streams_of(job).zip(size.usable()).into_iter().for_each(|(ends, size)| ends.resize(size)),

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use super::row::Row;
 use super::table::Table;
 
-const MOST_ROWS: usize = 2000;
+pub const MOST_ROWS: usize = 2000;
 const MOST_BYTES: usize = 256 << 10;
 
 #[derive(Default)]

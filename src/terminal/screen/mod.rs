@@ -91,6 +91,12 @@ impl Screen {
         self.history.count()
     }
 
+    /// After this many lines nothing is left of the rows or the history before them, if all of the screen scrolls.
+    pub fn lines_to_forget(&self) -> Option<usize> {
+        let all_scrolls = self.region.len() == self.rows.len() && self.margins.len() == self.columns;
+        all_scrolls.then(|| history::MOST_ROWS + 2 * self.rows.len())
+    }
+
     /// The row and the column that a program counts from.
     fn origin(&self, modes: &Modes) -> (usize, usize) {
         if modes.is_set(ORIGIN) { (self.region.start, self.margins.start) } else { (0, 0) }

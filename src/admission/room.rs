@@ -1,7 +1,7 @@
 //! Whether the host has room for one more seat.
 
 use crate::config::Admission;
-use crate::model::{Bytes, Gauge, LimitRequest};
+use crate::model::{Bytes, Gauge, LimitRequest, seats};
 
 const PRESSURES: [&str; 3] = ["memory", "io", "cpu"];
 
@@ -57,7 +57,7 @@ pub fn obstacle(rules: &Admission, host: &Host, pressed: Pressed) -> Option<Stri
         young => format!(", and {young} new seats have yet to grow"),
     };
     if host.seats >= rules.max_seats {
-        return Some(format!("the host has {} seats, and admission.max_seats is {}", host.seats, rules.max_seats));
+        return Some(format!("the host has {}, and admission.max_seats is {}", seats(host.seats), rules.max_seats));
     }
     if let Some(tasks) = host.slice_tasks.filter(|tasks| tasks.lacks(rules.seat_tasks.into(), host, 0)) {
         return Some(format!("agent.slice has {} of its {} tasks{growing}", tasks.used, tasks.most));

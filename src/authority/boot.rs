@@ -275,15 +275,16 @@ async fn serve(
     }
 
     tokio::select! {
-        () = server::serve(&authority, &listener, Door::Main) => {}
-        () = server::serve(&authority, &inner, Door::Inner) => {}
-        () = authority.keep_gate() => {}
-        () = authority.keep_house() => {}
-        () = sync_ledger(&authority.seats) => {}
-        () = feed_watchdog() => {}
-        () = authority.business.idle_for(IDLE_LIFE), if options.on_demand => {}
-        _ = terminated.recv() => {}
-    }
+            () = server::serve(&authority, &listener, Door::Main) => {}
+            () = server::serve(&authority, &inner, Door::Inner) => {}
+            () = authority.keep_gate() => {}
+            () = authority.keep_house() => {}
+            () = sync_ledger(&authority.seats) => {}
+            () = feed_watchdog() => {}
+            () = authority.business.idle_for(IDLE_LIFE), if options.on_demand => {}
+            () = authority.outlived(), if options.on_demand && mode == Mode::User => {}
+    _ = terminated.recv() => {}
+        }
     for own in [places.socket(), places.inner_socket()].iter().skip(activated.len()) {
         let _ = fs::remove_file(own);
     }
@@ -292,6 +293,24 @@ async fn serve(
     authority.spawner.stop();
     authority.scopes.tidy();
     authority.seats.ledger.sync()().or_else(|error| if error.code == Code::DiskFull { Ok(()) } else { Err(error) })
+}
+
+impl Authority {
+    /// Resolves once this has had no seat for a while and the host has an authority, whose seats are better
+    /// confined. Commands that only look would otherwise keep this one in its way.
+    async fn outlived(&self) {
+        loop {
+            let news = self.recorded.notified();
+            if self.gate.held() > 0 || self.gate.len() > 0 {
+                news.await;
+            } else if tokio::time::timeout(IDLE_LIFE, news).await.is_err()
+                && self.slots.are_free()
+                && socket::connect_now(&Places::system().socket()).is_ok()
+            {
+                return;
+            }
+        }
+    }
 }
 
 async fn sync_ledger(seats: &Seats) {

@@ -174,8 +174,8 @@ impl Authority {
     fn waiting(&self, waiters: &Waiters, ticket: Ticket, with_place: bool) -> Option<Waiting> {
         let own_limit = || {
             format!(
-                "its owner has {} seats, which is admission.max_seats_per_owner",
-                waiters.queue.held_by(ticket.owner)
+                "its owner has {}, which is admission.max_seats_per_owner",
+                crate::model::seats(waiters.queue.held_by(ticket.owner))
             )
         };
         Some(Waiting {

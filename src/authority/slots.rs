@@ -53,6 +53,12 @@ struct Held {
     claims: Vec<(String, Claim)>,
 }
 
+impl Slots {
+    pub fn are_free(&self) -> bool {
+        self.0.borrow().values().all(|pool| pool.holders.is_empty())
+    }
+}
+
 impl Pool {
     fn waiting(&self, name: &str, ticket: Ticket) -> Option<Waiting> {
         let name_of = |claim: &Claim| claim.handle.clone().unwrap_or_else(|| format!("PID {}", claim.process.pid));

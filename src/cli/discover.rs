@@ -10,8 +10,9 @@ use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use super::output;
+use super::session::Session;
 use crate::authority::NAME;
-use crate::config::Places;
+use crate::config::{Places, Settings};
 use crate::install::Layout;
 use crate::model::{Code, Context, Error, Result};
 use crate::protocol::socket;
@@ -152,4 +153,18 @@ pub fn warn_of_logout(places: &Places) {
             "lingering is off, so your seats end when you log out everywhere; `loginctl enable-linger` keeps them",
         );
     }
+}
+
+/// Names each section that is in the wrong one of the two settings files, and so has no effect.
+pub fn misplaced_settings(session: &Session) -> Vec<String> {
+    let (hosts, Some(own)) = (Places::system().settings(), session.settings_file()) else { return Vec::new() };
+    let in_wrong_file = |file: &Path, other: &Path, is_owners: bool| {
+        let sections = Settings::sections(file).into_iter().filter(|section| Settings::is_owners(section) != is_owners);
+        let notice =
+            |section| format!("[{section}] in {} has no effect; it belongs in {}", file.display(), other.display());
+        sections.map(notice).collect::<Vec<_>>()
+    };
+    let notices = [in_wrong_file(&own, &hosts, true), in_wrong_file(&hosts, &own, false)].concat();
+    // A user's own authority reads all of their file.
+    if notices.is_empty() || layout().is_ok_and(|layout| layout.is_users()) { Vec::new() } else { notices }
 }

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::output;
 use super::remote::{self, Connection, Order};
 use super::session::Session;
-use crate::model::{Context, Error, Glance, Host, Result, Seat, printable, word};
-use crate::protocol::api::{Glances, List, Request, Seats};
+use crate::model::{Context, Error, Glance, Host, Result, printable, word};
+use crate::protocol::api::{Glances, List, Request};
 
 const WIDEST_COMMAND: usize = 60;
 /// For a host to answer at all.
@@ -19,6 +20,12 @@ pub struct Args {
     /// Ended seats too
     #[arg(short, long)]
     all: bool,
+}
+
+/// Reading the records, only to write them again, would double the time.
+#[derive(serde::Deserialize)]
+struct Unread {
+    seats: Vec<Box<RawValue>>,
 }
 
 fn row(seat: &Glance) -> Vec<String> {
@@ -62,22 +69,10 @@ pub fn run(session: &mut Session, args: &Args) -> Result<u8> {
     let list = List { all, usage: false };
 
     if session.json {
-        #[derive(serde::Serialize)]
-        #[serde(untagged)]
-        enum Listed {
-            Here(Box<Seat>),
-            There(Value),
-        }
-        let Seats { seats } = session.client.call(&Request::List(list))?.parameters;
+        let Unread { mut seats } = session.client.call(&Request::List(list))?.parameters;
         let others = answers.flat_map(|(host, answer)| answer.unwrap_or_else(|error| vec![unreachable(host, &error)]));
-        return output::json(
-            &seats
-                .into_iter()
-                .map(|seat| Listed::Here(seat.into()))
-                .chain(others.map(Listed::There))
-                .collect::<Vec<_>>(),
-        )
-        .map(|()| 0);
+        seats.extend(others.flat_map(|seat| to_raw_value(&seat)));
+        return output::json(&seats).map(|()| 0);
     }
     let Glances { glances } = session.client.call(&Request::Glance(list))?.parameters;
     let mut rows: Vec<_> = glances.iter().map(row).collect();

@@ -15,25 +15,34 @@ use crate::protocol::api::{Glances, List, Request};
 /// A shell sets this to its own name when it wants candidates.
 const COMPLETE: &str = "SEAT_COMPLETE";
 
-const CLOSING: &str = r#".SH "EXIT STATUS"
-\fBlaunch\fR, \fBattach\fR, \fBwait\fR, \fBexec\fR, \fBslot\fR and \fBlock\fR exit with the program's own
-status, or 128 and its signal. Otherwise: 2 for wrong usage; 75 if not admitted in time; 124 if a
-timeout ran out; 125 for any other failure; 126 and 127 if the command cannot be run or is not found.
-.SH FILES
+const SEAT_STATUS: &str = r"\fBlaunch\fR, \fBattach\fR, \fBwait\fR, \fBexec\fR, \fBslot\fR and \fBlock\fR exit with the program's own
+status, or 128 and its signal. Otherwise: 1 if \fBland\fR sends a branch back; 2 for wrong usage; 75 if it may
+work later; 124 if a timeout ran out; 125 for any other failure; 126 and 127 if the command cannot be run or is
+not found.";
+const SEATCTL_STATUS: &str =
+    r"1 if \fBdoctor\fR finds a problem; 2 for wrong usage; 75 if it may work later; 125 for any other failure.";
+const FILES: &str = r".SH FILES
 .TP
 \fI/etc/seat/config.toml\fR, \fI~/.config/seat/config.toml\fR, \fI.seat.toml\fR
 The settings of the host, of an owner and of a repository.
 .TP
 \fI/var/lib/seat\fR, \fI/run/seat\fR
-The ledger, homes and logs; the sockets.
-.SH "SEE ALSO"
-\fBseat\fR(1), \fBseatctl\fR(1), \fBsystemd.resource\-control\fR(5)
-"#;
+The ledger, homes and logs; the sockets. A user's own authority has both in \fI~/.local/state/seat\fR.
+.TP
+\fI~/.local/share/seat\fR
+An owner's private checkouts, salvage and tasks.
+";
 
 fn rendered(render: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> String {
     let mut bytes = Vec::new();
     render(&mut bytes).expect("a vector takes anything");
     String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// As `--help` has it. The library's own leaves out the options' values.
+fn synopsis(command: &mut Command) -> String {
+    let usage = command.render_usage().to_string().replace("Usage:", "");
+    usage.lines().map(|form| format!(".PP\n\\fB{}\\fR\n", form.trim().replace('-', "\\-"))).collect()
 }
 
 /// A section for each command under `parent`, however deep.
@@ -45,23 +54,24 @@ fn sections(parent: &Command, name: &str) -> String {
         if own.has_subcommands() {
             return sections(&own, &name);
         }
-        let (about, page) = (own.get_about().unwrap_or_default().to_string(), Man::new(own));
-        let body = rendered(|out| page.render_synopsis_section(out).and_then(|()| page.render_options_section(out)));
+        let (about, usage) = (own.get_about().unwrap_or_default().to_string(), synopsis(&mut own));
+        let body = rendered(|out| Man::new(own).render_options_section(out));
         let body: String = body.split_inclusive('\n').filter(|line| !line.starts_with(".SH")).collect();
-        format!(".SH \"{}\"\n\\&{}.\n.PP\n{body}", name.to_uppercase(), about.replace('-', "\\-"))
+        format!(".SH \"{}\"\n\\&{}.\n{usage}{body}", name.to_uppercase(), about.replace('-', "\\-"))
     };
     parent.get_subcommands().filter(|command| !command.is_hide_set()).map(section).collect()
 }
 
-fn manual(command: Command) -> String {
-    let (commands, page) = (sections(&command, command.get_name()), Man::new(command).manual("seat"));
-    let opening = rendered(|out| {
-        page.render_title(out)?;
-        page.render_name_section(out)?;
-        page.render_synopsis_section(out)?;
-        page.render_options_section(out)
-    });
-    opening + &commands + CLOSING
+fn manual(mut command: Command) -> String {
+    let (status, other) =
+        if command.get_name() == "seat" { (SEAT_STATUS, "seatctl") } else { (SEATCTL_STATUS, "seat") };
+    let (commands, page) = (sections(&command, command.get_name()), Man::new(command.clone()).manual("seat"));
+    let name = rendered(|out| page.render_title(out).and_then(|()| page.render_name_section(out)));
+    let (usage, options) = (synopsis(&mut command), rendered(|out| page.render_options_section(out)));
+    format!(
+        "{name}.SH SYNOPSIS\n{usage}{options}{commands}.SH \"EXIT STATUS\"\n{status}\n{FILES}\
+ .SH \"SEE ALSO\"\n\\fB{other}\\fR(1), \\fBsystemd.resource\\-control\\fR(5), and \\fIdocs/\\fR in seat's source\n"
+    )
 }
 
 pub fn derive(derived: Derived) -> Vec<u8> {
@@ -134,5 +144,6 @@ mod tests {
     fn the_manual_has_the_options_of_nested_commands() {
         let page = manual(Cli::command());
         assert!(page.contains(".SH \"SEAT TASK ADD\"") && page.contains(r"\-\-cpu\-budget"), "{page}");
+        assert!(page.contains(r"seat worktree purge [OPTIONS] \-\-older\-than <DURATION>"), "{page}");
     }
 }

@@ -54,14 +54,15 @@ pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, Option<String>)>) -
 
 /// JSON may leave DEL and the C1 controls bare, and terminals act on those.
 pub fn json(value: &impl Serialize) -> Result<()> {
-    let text = serde_json::to_string(value).context("cannot write JSON")?;
-    let mut safe = String::with_capacity(text.len());
-    let mut rest = &text[..];
-    while let Some((at, control)) = rest.char_indices().find(|(_, character)| character.is_control()) {
-        safe += &format!("{}\\u{:04x}", &rest[..at], u32::from(control));
-        rest = &rest[at + control.len_utf8()..];
+    let json = serde_json::to_string(value).context("cannot write JSON")?;
+    let (mut safe, mut copied) = (String::with_capacity(json.len() + 1), 0);
+    for at in memchr::memchr2_iter(0x7f, 0xc2, json.as_bytes()) {
+        if let Some(control) = json[at..].chars().next().filter(|character| character.is_control()) {
+            safe += &format!("{}\\u{:04x}", &json[copied..at], u32::from(control));
+            copied = at + control.len_utf8();
+        }
     }
-    line(safe + rest)
+    text(&(safe + &json[copied..] + "\n"))
 }
 
 /// Tells the person something that is not a result.

@@ -156,6 +156,22 @@ pub(super) fn parse_toml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T
 }
 
 impl Settings {
+    /// Whether a section is read from the owner's file, and not from the authority's.
+    pub fn is_owners(section: &str) -> bool {
+        ["attach", "launch", "notify", "remote", "tasks"].contains(&section)
+    }
+
+    /// The sections that a file has, if it can be read.
+    pub fn sections(path: &Path) -> Vec<String> {
+        let table = Self::read(path).ok().and_then(|text| parse_toml::<toml::Table>(&text).ok());
+        table
+            .into_iter()
+            .flatten()
+            .filter(|(_, keys)| keys.as_table().is_some_and(|keys| !keys.is_empty()))
+            .map(|(name, _)| name)
+            .collect()
+    }
+
     /// A file that does not exist reads as an empty one.
     pub fn read(path: &Path) -> Result<String> {
         let mut text = String::new();

@@ -36,22 +36,30 @@ pub fn unavailable(error: Error) -> Error {
     )
 }
 
+/// What a seat's init can do while the keeper plans the view. `None` where there is nothing to confine.
+pub fn begin(identity: &Identity) -> Result<Option<root::Groundwork>> {
+    if identity.level == Confine::None {
+        return Ok(None);
+    }
+    if !identity.privileged {
+        id_map::map_own_ids(&identity.seat).context("cannot use a user namespace").map_err(unavailable)?;
+    }
+    nix::sched::unshare(CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWIPC)
+        .context("cannot make mount and IPC namespaces")
+        .map_err(unavailable)?;
+    root::lay_groundwork(identity).map(Some)
+}
+
 /// Confines the calling process, which is a seat's init, for good.
-pub fn enter(identity: &Identity, view: &View) -> Result<()> {
-    if identity.level != Confine::None {
-        if !identity.privileged {
-            id_map::map_own_ids(&identity.seat).context("cannot use a user namespace").map_err(unavailable)?;
-        }
-        nix::sched::unshare(CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWIPC)
-            .context("cannot make mount and IPC namespaces")
-            .map_err(unavailable)?;
+pub fn enter(identity: &Identity, groundwork: Option<root::Groundwork>, view: &View) -> Result<()> {
+    if let Some(groundwork) = groundwork {
         if view.is_isolated {
             let made = nix::sched::unshare(CloneFlags::CLONE_NEWNET).map_err(Into::into);
             made.and_then(|()| crate::sys::raise_loopback())
                 .context("cannot make a network namespace")
                 .map_err(unavailable)?;
         }
-        root::build_and_enter(identity, &view.entries)?;
+        root::build_and_enter(identity, groundwork, &view.entries)?;
     }
     identity.assume()?;
     if identity.level != Confine::None {

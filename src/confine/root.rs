@@ -4,6 +4,7 @@
 //! mount points are made with the seat's, no link is followed, nothing is set-id, and a seat with
 //! a UID of its own writes to the host only through the ID map.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -62,23 +63,28 @@ struct Root {
 impl Root {
     /// Opens `target` in the new root, making what is missing of it.
     fn reach(&self, target: &Path, folder: bool) -> io::Result<OwnedFd> {
-        let mut current = self.top.try_clone()?;
-        let mut components = target.components().filter(|component| *component != Component::RootDir).peekable();
-        while let Some(component) = components.next() {
-            let Component::Normal(name) = component else { return Err(Errno::INVAL.into()) };
-            current = match open_path(current.as_fd(), name.as_ref()) {
-                Err(Errno::NOENT) => {
-                    if folder || components.peek().is_some() {
-                        rustix::fs::mkdirat(&current, name, Mode::from(0o755))?;
-                    } else {
-                        rustix::fs::mknodat(&current, name, FileType::RegularFile, Mode::from(0o644), 0)?;
-                    }
-                    open_path(current.as_fd(), name.as_ref())?
-                }
-                opened => opened?,
-            };
+        let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::IN_ROOT;
+        let open = || rustix::fs::openat2(&self.top, target, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), resolve);
+        if target.components().any(|part| part == Component::ParentDir) {
+            return Err(Errno::INVAL.into());
         }
-        Ok(current)
+        match open() {
+            Err(Errno::NOENT) => {
+                let (parent, name) = self.reach_parent(target)?;
+                if folder {
+                    rustix::fs::mkdirat(&parent, name, Mode::from(0o755))?;
+                } else {
+                    rustix::fs::mknodat(&parent, name, FileType::RegularFile, Mode::from(0o644), 0)?;
+                }
+                Ok(open_path(parent.as_fd(), name.as_ref())?)
+            }
+            opened => Ok(opened?),
+        }
+    }
+
+    fn reach_parent<'a>(&self, target: &'a Path) -> io::Result<(OwnedFd, &'a OsStr)> {
+        let (folder, name) = target.parent().zip(target.file_name()).ok_or(Errno::INVAL)?;
+        Ok((self.reach(folder, true)?, name))
     }
 
     fn attach(&self, tree: &OwnedFd, target: &Path) -> io::Result<()> {
@@ -113,20 +119,26 @@ impl Root {
         Ok(tree)
     }
 
-    fn store_file(&mut self, content: &OsText) -> io::Result<OwnedFd> {
+    /// The root's own filesystem ends up read-only, so a new file on it needs no mount.
+    fn file(&mut self, target: &Path, content: &OsText) -> io::Result<()> {
+        let create = |folder: &OwnedFd, name: &OsStr| {
+            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+            File::from(rustix::fs::openat(folder, name, flags, Mode::from(0o644))?).write_all(content.as_bytes())
+        };
+        let (folder, name) = self.reach_parent(target)?;
+        if rustix::fs::fstat(&folder)?.st_dev == rustix::fs::fstat(&self.top)?.st_dev && create(&folder, name).is_ok() {
+            return Ok(());
+        }
         self.stored_files += 1;
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let store = self.reach(STORE.as_ref(), true)?;
-        let name = self.stored_files.to_string();
-        File::from(rustix::fs::openat(&store, &name, flags, Mode::from(0o644))?).write_all(content.as_bytes())?;
+        let (store, name) = (self.reach(STORE.as_ref(), true)?, self.stored_files.to_string());
+        create(&store, name.as_ref())?;
         let tree = copy_tree(open_path(store.as_fd(), name.as_ref())?.as_fd())?;
-        restrict(&tree, INERT | READ_ONLY, None)?;
-        Ok(tree)
+        restrict(&tree, INERT | READ_ONLY, None).and_then(|()| self.attach(&tree, target))
     }
 
     fn link(&self, target: &Path, to: &OsText) -> io::Result<()> {
-        let (folder, name) = target.parent().zip(target.file_name()).ok_or(Errno::INVAL)?;
-        Ok(rustix::fs::symlinkat(to.as_os_str(), self.reach(folder, true)?, name)?)
+        let (folder, name) = self.reach_parent(target)?;
+        Ok(rustix::fs::symlinkat(to.as_os_str(), folder, name)?)
     }
 
     fn add(&mut self, entry: &Entry, source: Option<&OwnedFd>) -> Result<()> {
@@ -145,7 +157,7 @@ impl Root {
                 &[("mode", "620"), ("ptmxmode", "666"), ("max", "256")],
                 MountAttrFlags::MOUNT_ATTR_NOSUID,
             ),
-            (Kind::File { content }, _) => self.store_file(content),
+            (Kind::File { content }, _) => return self.file(target, content).with_context(cannot),
         };
         tree.and_then(|tree| self.attach(&tree, target)).with_context(cannot)
     }
@@ -173,12 +185,16 @@ fn open_sources(entries: &[Entry]) -> Result<Vec<Option<OwnedFd>>> {
     entries.iter().map(open).collect()
 }
 
-pub fn build_and_enter(identity: &Identity, entries: &[Entry]) -> Result<()> {
+/// The parts of a root that need no view.
+pub struct Groundwork {
+    proc: OwnedFd,
+    id_map: Option<OwnedFd>,
+}
+
+pub fn lay_groundwork(identity: &Identity) -> Result<Groundwork> {
     // UID 0 needs no capability to write to /proc/sys.
     let proc_flags = if identity.seat.uid == 0 { INERT | READ_ONLY } else { INERT } | MountAttrFlags::MOUNT_ATTR_NOEXEC;
-    let proc = mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
-        .map_err(io::Error::from)
-        .and_then(|()| new_filesystem("proc", &[], proc_flags))
+    let proc = new_filesystem("proc", &[], proc_flags)
         .context("cannot mount a /proc of the seat's own")
         .map_err(unavailable)?;
     let id_map = (identity.level == Confine::Dedicated)
@@ -192,6 +208,14 @@ pub fn build_and_enter(identity: &Identity, entries: &[Entry]) -> Result<()> {
             )
         })?;
 
+    Ok(Groundwork { proc, id_map })
+}
+
+pub fn build_and_enter(identity: &Identity, Groundwork { proc, id_map }: Groundwork, entries: &[Entry]) -> Result<()> {
+    // Not before now, so that what was automounted while the view was planned has arrived.
+    mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
+        .context("cannot make the seat's mounts private")
+        .map_err(unavailable)?;
     let has_layers = entries.iter().any(|entry| matches!(entry.kind, Kind::Layer { .. }));
     let mounter = (has_layers && identity.privileged).then(|| Mounter::helper(proc.as_fd(), &identity.seat));
     let mut mounter = mounter.unwrap_or(Ok(Mounter::Own)).context("cannot start a process to mount layers")?;

@@ -38,7 +38,7 @@ pub use receipt::{Exit, LimitHits, Outcome, Reason, Receipt, Usage};
 pub use seat::{Glance, Seat, State};
 pub use spec::{Confine, Limit, LimitRequest, Limits, MountRequest, Size, Spec, Variable};
 pub use tally::Tally;
-pub use text::{hex, printable, word};
+pub use text::{hex, printable, seats, word};
 pub use waiting::{LONGEST_WAIT, Patience, QueueEntry, Waiting};
 
 /// Implements serde's traits, as a string, for a type with `FromStr` and `Display`.

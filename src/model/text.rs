@@ -16,6 +16,13 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+pub fn seats(count: impl Into<u64>) -> String {
+    match count.into() {
+        1 => "1 seat".to_owned(),
+        count => format!("{count} seats"),
+    }
+}
+
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -187,7 +187,8 @@ impl Git {
         if commits.len() < 2 {
             return Ok(commits.pop());
         }
-        self.make_commit(&self.feed(&["mktree"], "")?, &commits, "Keeps commits that a checkout refers to").map(Some)
+        self.make_commit(&self.feed(&["mktree"], "")?, &commits, "seat: keeps from git gc what a checkout refers to")
+            .map(Some)
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::cli::session::Session;
+use crate::cli::session::{Session, behind_sudo};
 use crate::cli::{discover, output};
 use crate::config::{Places, Settings, edit, host_memory, owner_settings_file};
 use crate::lock::Lock;
@@ -68,9 +68,15 @@ fn slice_limit(key: &str, name: &str, value: Option<&str>) -> Result<Value> {
 }
 
 /// The file that the key is read from.
-fn file_for(key: &str) -> Result<PathBuf> {
-    let is_owners =
-        ["launch.", "attach.", "notify.", "tasks.", "remote."].iter().any(|section| key.starts_with(section));
+fn file_for(session: &Session, key: &str) -> Result<PathBuf> {
+    let is_owners = Settings::is_owners(key.split('.').next().unwrap_or_default());
+    if is_owners && (session.for_another || (behind_sudo().is_some() && session.client.owner().is_none())) {
+        return Err(Error::new(
+            Code::Usage,
+            format!("{key} is each owner's own, and root does not use another's file"),
+        )
+        .hint("run this as that user, without sudo; `--owner root` means root's own"));
+    }
     if !is_owners && discover::layout().is_ok_and(|layout| !layout.is_users()) {
         return Ok(Places::system().settings());
     }
@@ -80,8 +86,9 @@ fn file_for(key: &str) -> Result<PathBuf> {
 fn set(file: &Path, key: &str, value: &str) -> Result<()> {
     let cannot = || format!("cannot change {}", file.display());
     let folder = file.parent().unwrap_or(file);
-    fs::DirBuilder::new().recursive(true).mode(0o755).create(folder).with_context(cannot)?;
-    rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).with_context(cannot)?;
+    let made = fs::DirBuilder::new().recursive(true).mode(0o755).create(folder);
+    let writable = made.and_then(|()| Ok(rustix::fs::access(folder, rustix::fs::Access::WRITE_OK)?));
+    writable.with_context(cannot).map_err(|error| error.hint("the host's settings need sudo"))?;
     let _lock = Lock::acquire(&folder.join(".config.lock"), 0o600, Span::seconds(10), |_| {})?;
     let text = edit::set(&Settings::read(file)?, key, value)
         .map_err(|problem| invalid(key, problem).hint("nothing was changed"))?;
@@ -98,7 +105,7 @@ pub fn run(session: &mut Session, command: &Command) -> Result<()> {
     let value = match key.strip_prefix("slice.") {
         Some(name) => slice_limit(key, name, new)?,
         None => {
-            let file = file_for(key)?;
+            let file = file_for(session, key)?;
             new.map_or(Ok(()), |value| set(&file, key, value))?;
             edit::get(&Settings::read(&file)?, key).map_err(|problem| invalid(key, problem))?
         }

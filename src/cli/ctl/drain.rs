@@ -49,7 +49,10 @@ pub fn run(session: &mut Session, args: &Args) -> Result<()> {
         }
         let names: Vec<_> = living.keys().take(3).map(String::as_str).collect();
         if !living.is_empty() {
-            progress.show(&format!("waiting for {} seats, such as {}", living.len(), names.join(", ")), deadline);
+            progress.show(
+                &format!("waiting for {}, such as {}", crate::model::seats(living.len() as u64), names.join(", ")),
+                deadline,
+            );
         }
         Ok(living.len())
     };

@@ -178,6 +178,7 @@ fn start(session: &mut Session, args: Args) -> Result<Reply<OneSeat>> {
 
 pub fn run(session: &mut Session, mut args: Args) -> Result<u8> {
     args.detach |= args.queue;
+    super::discover::misplaced_settings(session).iter().for_each(output::say);
     if args.dry_run {
         let (launch, _) = prepare(session, args)?;
         return preview::run(session, launch);

@@ -31,7 +31,9 @@ fn end(seat: &Seat) -> End {
         (Some(Exit { reason: Reason::Stopped, .. }), _) => End::Stranded("its seat was stopped".to_owned()),
         (Some(Exit { code: Some(0), .. }), _) => End::Finished,
         (Some(Exit { code: Some(75), .. }), _) => End::Later,
-        (Some(exit), _) => End::Failed(format!("{}: {}", output::exit(exit), last_words(seat, 3))),
+        (Some(exit), _) => {
+            End::Failed(format!("{}: {}", output::exit(exit), last_words(seat, 3)).trim_end_matches(": ").to_owned())
+        }
         (_, Some(error)) if seat.state == State::Lost => End::Stranded(error.message.clone()),
         (_, Some(error)) if crate::task::is_environmental(error) => End::NotAdmitted(error.message.clone()),
         (_, error) => End::NeverRan(error.as_ref().map(ToString::to_string).unwrap_or_default()),

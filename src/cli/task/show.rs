@@ -27,6 +27,7 @@ pub fn reason<'a>(board: &Board<'a>, task: &'a Task) -> String {
         (Phase::Done, _) => format!("on {}", task.branch),
         (Phase::Landing { .. }, _) => format!("{} onto {}", task.branch, task.base),
         (Phase::Landed(commit), _) => format!("{} is at {commit:.12}", task.base),
+        (Phase::Dropped { .. }, None) if task.work.is_some() => "it never ran".to_owned(),
         (Phase::Dropped { .. }, _) => format!("{} stays", task.branch),
     }
 }

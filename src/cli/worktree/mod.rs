@@ -25,7 +25,7 @@ pub enum Command {
     List,
     /// Import the branches of private checkouts into the repository
     Sync {
-        /// [default: every private checkout of this repository]
+        /// The checkouts [default: every private checkout of this repository]
         paths: Vec<PathBuf>,
         /// Say nothing of a commit that has been imported before
         #[arg(long, hide = true)]

@@ -15,7 +15,7 @@ const COMMIT: &str = r#"git add --all && { git diff --cached --quiet || {
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// [default: this checkout; or, in the main one, every private checkout]
+    /// The checkouts [default: this one; or, in the main one, every private checkout]
     paths: Vec<PathBuf>,
     /// Only show what would be committed
     #[arg(short = 'n', long)]

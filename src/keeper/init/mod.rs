@@ -120,10 +120,11 @@ fn start(keeper: &mut Wire) -> Result<Init> {
     let oom_score = spawn::OomScore::open();
 
     let identity: Identity = keeper.await_message(None).context(GONE)?;
+    let groundwork = confine::begin(&identity)?;
     let Setup { handle, view, command, terminal, umask, doors } = keeper.await_message(None).context(GONE)?;
     sys::set_title(&format!("seat-init {handle}"));
     rustix::process::umask(0o022.into());
-    confine::enter(&identity, &view)?;
+    confine::enter(&identity, groundwork, &view)?;
     let spawner = Spawner::new(&view.directory, view.environment, umask, oom_score)?;
 
     let Ends { outer, inner } = Ends::open(terminal).context("cannot make the seat's terminal or pipes")?;

@@ -33,7 +33,7 @@ fn the_incident_ends_with_the_lock_rotated_and_every_launch_run_or_failed_by_its
 
     for ran in launches.drain(20..).map(Ran::of) {
         assert!(
-            ran.status == 75 && ran.stderr.contains("was not admitted within 15s: the host has 1 seats"),
+            ran.status == 75 && ran.stderr.contains("was not admitted within 15s: the host has 1 seat,"),
             "{ran:?}"
         );
         assert!(ran.stderr.contains("s left, waiting at place"), "{ran:?}");
@@ -125,7 +125,7 @@ fn a_queued_launch_can_be_looked_at_stopped_and_timed_out() {
     late.command("restart", &["--wait", "0"]).fails(75, "was not admitted");
 
     let mut terminal = Terminal::open(alice.launch(&[], "echo ran"));
-    terminal.expect("4m 59s left, waiting at place 1: the host has 1 seats");
+    terminal.expect("4m 59s left, waiting at place 1: the host has 1 seat,");
     user("root").seatctl(&["config", "set", "admission.max_seats", "2"]).succeeds();
     terminal.expect("ran");
 }

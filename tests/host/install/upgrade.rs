@@ -176,3 +176,15 @@ fn a_user_installs_upgrades_and_removes_their_own_with_no_root() {
     shell("seatctl uninstall --user --purge");
     assert_eq!(shell("find ~ -path '*seat*'"), "");
 }
+
+#[test]
+fn a_users_own_authority_makes_way_for_the_hosts_though_it_is_polled() {
+    wipe();
+    let user = User::create("early");
+    let seat = |arguments: &[&str]| user.command("/mnt/build/seat").args(arguments).succeeds();
+    let handle = seat(&["launch", "-d", "sleep", "600"]);
+    install_build("one");
+    assert!(user.seatctl(&["doctor"]).run().text().contains("your own authority still runs"));
+    seat(&["stop", &handle]);
+    eventually("the host's authority answered", || user.seatctl(&["status", "--json"]).json()["mode"] == "system");
+}

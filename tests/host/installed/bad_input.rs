@@ -104,3 +104,17 @@ fn an_owners_settings_add_to_every_launch() {
     user.shell("echo '[lanch]' > ~/.config/seat/config.toml");
     user.launch(&[], "true").fails(125, "unknown field `lanch`");
 }
+
+#[test]
+#[serial]
+fn a_setting_never_goes_unnoticed_into_a_file_that_is_not_read_for_it() {
+    let user = new_user("misplacer");
+    let mut through_sudo = root().seatctl(&["config", "set", "launch.net", "none"]);
+    through_sudo.env("SUDO_UID", user.uid.to_string()).fails(2, "without sudo");
+    let _hosts = HostSettings::write("[launch]\nnet = 'none'");
+    user.shell("mkdir -p ~/.config/seat; echo 'limits.timeout = 1' > ~/.config/seat/config.toml");
+    for said in [user.launch(&[], "true").run().stderr, user.seatctl(&["doctor"]).run().text()] {
+        assert!(said.contains("[launch] in /etc/seat/config.toml has no effect"), "{said}");
+        assert!(said.contains("[limits] in /home/misplacer/.config/seat/config.toml has no effect"), "{said}");
+    }
+}

@@ -53,6 +53,11 @@ impl Doctor {
                     "check them with whatever put them there",
                 ),
             },
+            (None, false) if self.layout.is_users() && discover::has_units(&Layout::system()) => {
+                let message =
+                    "seat is installed for the host, but your own authority still runs, and its seats keep your UID";
+                self.found("install", Level::Warning, message, "stop your seats; it leaves 10 s after the last");
+            }
             (None, false) => self.ok("install", "none; an authority starts on demand"),
             (Some(version), false) => {
                 match self

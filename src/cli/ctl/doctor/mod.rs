@@ -103,6 +103,9 @@ pub fn run(session: &mut Session, args: &Args) -> Result<u8> {
         Ok(_) => doctor.ok("settings", format!("{} has no mistake", doctor.layout.places.settings().display())),
         Err(error) => doctor.failed("settings", error),
     }
+    for notice in discover::misplaced_settings(session) {
+        doctor.found("settings", Level::Warning, notice, "move it");
+    }
     doctor.uid_range();
     doctor.disk();
     // These can keep the authority from starting, so they are mended before it is asked anything.

@@ -4,7 +4,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use crate::report::{compare, milliseconds, time};
-use crate::support::{Terminal, User, root_shell};
+use crate::support::{Run, Terminal, User, root_shell};
 
 /// Back to back, runs would share the kernel's wait for a cgroup move, which hides it.
 const IDLE: Duration = Duration::from_millis(150);
@@ -44,7 +44,11 @@ pub fn commands() {
         command.args(arguments);
         time(command)
     };
-    let start_service = || root_shell("systemd-run --quiet --unit=peer --property=DynamicUser=yes sleep 600");
+    let start_service = || {
+        root_shell(
+            "systemd-run --quiet --unit=peer -p DynamicUser=yes -p Type=exec -p StartLimitIntervalSec=0 sleep 600",
+        )
+    };
 
     let seat = alice.detached(&[], "exec sleep 600");
     start_service();
@@ -55,8 +59,27 @@ pub fn commands() {
         IDLE / 5,
         &mut [("seat status", &mut status), ("systemctl status", &mut || systemctl(&["status", "-n0", "peer"]))],
     );
+    let mut restart = || time(alice.seat(&["restart", "--generation=current", seat.text("name")]));
+    compare(
+        "Restart (ms)",
+        30,
+        IDLE,
+        &mut [("seat restart", &mut restart), ("systemctl restart", &mut || systemctl(&["restart", "peer"]))],
+    );
+    alice.seat(&["stop", "--generation=current", seat.text("name")]).succeeds();
     systemctl(&["stop", "peer"]);
-
+    let flock = || {
+        let mut command = alice.command("/usr/bin/flock");
+        command.args(["file", "/bin/true"]);
+        command
+    };
+    let mut lock = || time(alice.seat(&["lock", "stamped", "/bin/true"]));
+    compare(
+        "A free lock (ms)",
+        60,
+        IDLE / 10,
+        &mut [("seat lock", &mut lock), ("flock, which writes no stamp", &mut || time(flock()))],
+    );
     let mut stop_seat = || {
         let seat = alice.detached(&[], "exec sleep 600");
         std::thread::sleep(IDLE);

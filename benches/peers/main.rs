@@ -1,5 +1,6 @@
 //! seat beside its peers, interleaved in one run. `benches/run` runs this in the test host.
 
+mod calls;
 mod launch;
 mod network;
 mod queue;

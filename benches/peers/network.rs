@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::report::{compare, milliseconds, time};
-use crate::support::{Run, User, root_shell, start_sshd};
+use crate::report::{compare, time};
+use crate::support::{User, root_shell, start_sshd};
 
 pub fn proxy() {
     let user = User::create("fetcher");
@@ -33,14 +33,19 @@ pub fn remote() {
          ssh -MNf box < /dev/null &> /dev/null; tmux -f /dev/null new-session -d sleep 600"
     ));
     let _seat = user.detached(&[], "sleep 600");
-    let mut with_tmux = || milliseconds(|| drop(user.command("ssh").args(["box", "tmux", "ls"]).succeeds()));
+    let ssh = |far: &str| {
+        let mut command = user.command("ssh");
+        command.args(["box", far]);
+        time(command)
+    };
     compare(
         "Listing through a shared ssh connection (ms)",
         40,
         Duration::from_millis(50),
         &mut [
             ("seat list --host", &mut || time(user.seat(&["list", "--host", "box"]))),
-            ("ssh tmux ls", &mut with_tmux),
+            ("ssh tmux ls", &mut || ssh("tmux ls")),
+            ("ssh true", &mut || ssh("true")),
         ],
     );
     root_shell("pkill -u roamer");

@@ -1,9 +1,10 @@
 //! Taking turns, and printing the figures.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::support::Run;
+/// Its multiples spread evenly, and never repeat.
+const GOLDEN_RATIO: f64 = 1.618_033_988_749_895;
 
 /// A name, and a way to take one measurement.
 pub type Contender<'a> = (&'a str, &'a mut dyn FnMut() -> f64);
@@ -15,17 +16,21 @@ pub fn milliseconds(act: impl FnOnce()) -> f64 {
 }
 
 pub fn time(mut command: Command) -> f64 {
-    milliseconds(|| drop(command.succeeds()))
+    let mut ran = None;
+    let time = milliseconds(|| ran = command.stdin(Stdio::null()).output().ok());
+    assert!(ran.as_ref().is_some_and(|ran| ran.status.success()), "{command:?}: {ran:?}");
+    time
 }
 
-/// Measures each contender in turn, with `gap` of rest before each, and prints each median as a
+/// Measures each contender in turn, with about `gap` of rest before each, and prints each median as a
 /// ratio to the first contender's. The first round only warms up.
 pub fn compare(title: &str, rounds: usize, gap: Duration, contenders: &mut [Contender<'_>]) {
     let mut samples = vec![Vec::new(); contenders.len()];
+    let mut shares = (0..).map(|turn: u32| 0.75 + (f64::from(turn) * GOLDEN_RATIO).fract() / 2.0);
     for round in 0..=rounds {
         for ((_, measure), samples) in contenders.iter_mut().zip(&mut samples) {
-            // A fixed gap would keep each contender in step with the kernel's tick.
-            std::thread::sleep(gap + gap.mul_f64((round * 37 % 100) as f64 / 1000.0));
+            // A fixed gap would keep each contender in step with the kernel's periodic work.
+            std::thread::sleep(gap.mul_f64(shares.next().unwrap()));
             samples.extend(Some(measure()).filter(|_| round > 0));
         }
     }

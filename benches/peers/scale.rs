@@ -1,73 +1,17 @@
 //! A crowded host: 500 living seats, a long ledger, and many launches at once.
 
-use std::io::{BufRead, BufReader, Write};
-use std::os::unix::net::UnixStream;
+use std::io::{BufRead, BufReader};
 use std::process::Command;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
+use crate::calls::{GAP, call, life_cycle, the_rest};
 use crate::report::{compare, milliseconds, time};
-use crate::support::{HostSettings, Ran, Run, SOCKET, Terminal, User, authority_pid, cpu_ticks, root_shell};
+use crate::support::{HostSettings, Ran, Run, Terminal, User, authority_pid, cpu_ticks, root_shell};
 
-const GAP: Duration = Duration::from_millis(20);
 /// Admission would otherwise space these launches out, as if each were to grow into an agent.
 const ROOMY: &str = "[admission]\nseat_memory = '8M'\nseat_tasks = 2\n[history]\nmax_seats = 200000";
-
-/// One call on a connection of its own. Returns the time, and the reply.
-fn call(method: &str, mut parameters: Value) -> (f64, Value) {
-    parameters["owner"] = "crowd".into();
-    let (call, mut reply) =
-        (json!({ "method": format!("io.seat.Authority.{method}"), "parameters": parameters }), Vec::new());
-    let time = milliseconds(|| {
-        let mut socket = UnixStream::connect(SOCKET).unwrap();
-        socket.write_all(format!("{call}\0").as_bytes()).unwrap();
-        BufReader::with_capacity(1 << 16, socket).read_until(0, &mut reply).unwrap();
-    });
-    let mut reply: Value = serde_json::from_slice(&reply[..reply.len() - 1]).unwrap();
-    assert!(reply["error"].is_null(), "{reply}");
-    (time, reply["parameters"].take())
-}
-
-fn life_cycle(user: &User, title: &str) {
-    let launch = || call("Launch", json!({ "spec": { "command": ["sleep", "600"], "directory": user.folder } }));
-    let exact = |seat: &Value| json!({ "name": seat["seat"]["name"], "generation": seat["seat"]["generation"] });
-    let rested = || {
-        let seat = launch().1;
-        std::thread::sleep(5 * GAP);
-        seat
-    };
-    let (kept, handle) = (rested(), |seat: &Value| seat["seat"]["handle"].as_str().unwrap().to_owned());
-    let mut by_command = || {
-        let mut printed = String::new();
-        let time = milliseconds(|| printed = user.seat(&["launch", "-d", "sleep", "600"]).succeeds());
-        user.seat(&["stop", &printed]).succeeds();
-        time
-    };
-    let mut by_call = || {
-        let (time, seat) = launch();
-        call("Stop", exact(&seat));
-        time
-    };
-    compare(
-        title,
-        40,
-        5 * GAP,
-        &mut [
-            ("seat launch -d", &mut by_command),
-            ("Launch", &mut by_call),
-            ("seat stop", &mut || time(user.seat(&["stop", &handle(&rested())]))),
-            ("Stop", &mut || call("Stop", exact(&rested())).0),
-            ("seat status", &mut || time(user.seat(&["status", &handle(&kept)]))),
-            ("Status", &mut || call("Status", exact(&kept)).0),
-            ("seat pause, and resume", &mut || {
-                time(user.seat(&["pause", &handle(&kept)])) + time(user.seat(&["resume", &handle(&kept)]))
-            }),
-            ("Pause, and Resume", &mut || call("Pause", exact(&kept)).0 + call("Resume", exact(&kept)).0),
-        ],
-    );
-    call("Stop", exact(&kept));
-}
 
 fn cost_of_top(user: &User) {
     const SECONDS: u64 = 20;
@@ -87,6 +31,7 @@ fn cost_of_top(user: &User) {
 pub fn crowd() {
     let (user, _settings) = (User::create("crowd"), HostSettings::write(ROOMY));
     life_cycle(&user, "With no other seat, by command and by call (ms)");
+    the_rest(&user, "The other commands and calls, with no other seat (ms)");
     let fill = |count: usize| (0..count).for_each(|_| drop(user.seat(&["launch", "-d", "sleep", "3600"]).succeeds()));
     fill(100);
     std::thread::sleep(Duration::from_secs(3));
@@ -100,9 +45,14 @@ pub fn crowd() {
          FROM generate_series(1, 100000), (SELECT * FROM seats WHERE ended_at IS NOT NULL ORDER BY id DESC LIMIT 1)\"; sync; seat list; sleep 3",
     );
     life_cycle(&user, "With 500 living seats and 100,000 ended ones (ms)");
+    the_rest(&user, "The other commands and calls, beside those (ms)");
 
     user.shell("for n in $(seq 500); do tmux -f /dev/null new-session -d sleep 3600; done");
-    let mut with_tmux = || milliseconds(|| drop(user.command("tmux").arg("ls").succeeds()));
+    let mut with_tmux = || {
+        let mut command = user.command("tmux");
+        command.arg("ls");
+        time(command)
+    };
     compare(
         "Listing those 500 (ms)",
         60,
@@ -114,7 +64,6 @@ pub fn crowd() {
             ("Glance", &mut || call("Glance", json!({})).0),
             ("List", &mut || call("List", json!({})).0),
             ("seatctl metrics", &mut || time(user.seatctl(&["metrics"]))),
-            ("seatctl status", &mut || time(user.seatctl(&["status"]))),
         ],
     );
     compare(
@@ -123,7 +72,9 @@ pub fn crowd() {
         GAP,
         &mut [
             ("seat list --all", &mut || time(user.seat(&["list", "--all"]))),
+            ("Glance, of all", &mut || call("Glance", json!({ "all": true })).0),
             ("seatctl report", &mut || time(user.seatctl(&["report"]))),
+            ("Report", &mut || call("Report", json!({ "since": "2000-01-01T00:00:00Z" })).0),
         ],
     );
     root_shell(

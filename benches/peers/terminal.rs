@@ -141,7 +141,23 @@ pub fn scripting() {
             &title,
             100,
             Duration::from_millis(10),
-            &mut [(&names[0], &mut with_seat), (&names[1], &mut with_tmux)],
+            &mut [
+                (&names[0], &mut with_seat),
+                (&names[1], &mut with_tmux),
+                ("true", &mut || time(user.command("/bin/true"))),
+            ],
         );
     }
+    let painted = |command| {
+        let mut terminal = None;
+        milliseconds(|| terminal.insert(Terminal::open(command)).skip_to("ready"))
+    };
+    let (mut with_seat, mut with_tmux) =
+        (|| painted(seat.command("attach", &[])), || painted(tmux.command(&["attach"])));
+    compare(
+        "Attaching, until the screen has come (ms)",
+        40,
+        Duration::from_millis(50),
+        &mut [("seat attach", &mut with_seat), ("tmux attach", &mut with_tmux)],
+    );
 }

@@ -19,6 +19,8 @@ pub struct Plain {
 
 #[derive(Default)]
 struct Line {
+    /// All of the line, in place of `text`, while it is only ASCII that was appended. Most lines are.
+    simple: String,
     text: Vec<char>,
     column: usize,
     /// The start of the line as it was when [`Plain::flush`] gave that out.
@@ -33,12 +35,13 @@ impl Plain {
 
     /// The line that is not finished.
     pub fn unfinished(&self) -> String {
-        self.line.text.iter().filter(|&&shown| shown != TAIL).collect()
+        self.line.simple.chars().chain(self.line.text.iter().copied().filter(|&shown| shown != TAIL)).collect()
     }
 
     /// Appends what is new of the unfinished line. Unless this is the `last` call, a line that has
     /// been written over waits for its end.
     pub fn flush(&mut self, last: bool, out: &mut String) {
+        self.line.spell_out();
         if last || self.line.text.starts_with(&self.line.given) {
             self.line.give(out);
             self.line.given.clone_from(&self.line.text);
@@ -47,28 +50,30 @@ impl Plain {
 }
 
 impl Line {
+    fn spell_out(&mut self) {
+        self.text.extend(self.simple.drain(..));
+    }
+
     fn give(&mut self, out: &mut String) {
         let rest = self.text.strip_prefix(&self.given[..]).unwrap_or_else(|| {
             out.push('\n');
             &self.text
         });
-        if rest.iter().all(char::is_ascii) {
-            let bytes: Vec<_> = rest.iter().map(|&ascii| ascii as u8).collect();
-            out.push_str(str::from_utf8(&bytes).unwrap_or_default());
-        } else {
-            out.extend(rest.iter().filter(|&&shown| shown != TAIL));
-        }
+        out.extend(rest.iter().filter(|&&shown| shown != TAIL));
     }
 
     fn finish(&mut self, end: &str, out: &mut String) {
         self.give(out);
+        out.push_str(&self.simple);
         out.push_str(end);
+        self.simple.clear();
         self.text.clear();
         self.given.clear();
         self.column = 0;
     }
 
     fn write(&mut self, character: char, out: &mut String) {
+        self.spell_out();
         if self.column >= LONGEST_LINE {
             self.finish("", out);
         }
@@ -83,10 +88,14 @@ impl Line {
     }
 
     fn apply(&mut self, token: Token<'_>, out: &mut String) {
+        let appends = self.text.is_empty()
+            && self.given.is_empty()
+            && self.column == self.simple.len()
+            && self.column < LONGEST_LINE;
         match token {
-            Token::Text(text) if text.is_ascii() && self.column == self.text.len() && self.column < LONGEST_LINE => {
-                self.text.extend(text.iter().copied().map(char::from));
-                self.column = self.text.len();
+            Token::Text(text) if appends && text.is_ascii() => {
+                self.simple += str::from_utf8(text).unwrap_or_default();
+                self.column = self.simple.len();
             }
             Token::Text(text) => {
                 let text = String::from_utf8_lossy(text);
@@ -98,12 +107,14 @@ impl Line {
             Token::Control(b'\n') | Token::Escape(b"D" | b"E") => self.finish("\n", out),
             Token::Control(b'\r') => self.column = 0,
             Token::Control(b'\x08') => self.column = self.column.saturating_sub(1),
+            Token::Csi(Csi { last: b'm', .. }) => {}
             Token::Csi(csi @ Csi { marker: None, intermediate: None, .. }) => self.control_sequence(csi, out),
             _ => {}
         }
     }
 
     fn control_sequence(&mut self, csi: Csi<'_>, out: &mut String) {
+        self.spell_out();
         let count = || csi.count(0).min(WIDEST_MOVE);
         let (column, length) = (self.column, self.text.len());
         let ahead = |count: usize| column.min(length)..(column + count).min(length);

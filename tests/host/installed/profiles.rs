@@ -109,11 +109,12 @@ fn a_dry_run_makes_nothing_and_lists_the_mounts_and_variables_that_a_launch_then
         let (mounts, names) = real.split_once("\n\n").unwrap();
         // The first are named at launch, and the others are unmounted when another test adds a user.
         let varies = |path: &str| path.starts_with("/run/userdb/") || ["/etc/passwd", "/etc/group"].contains(&path);
+        let is_in_the_root = |path: &str| path == "/run/seat/gitconfig";
         let files =
             dry["files"].as_array().unwrap().iter().filter(|file| file["how"] != "link" && file["how"] != "copied");
         let listed: BTreeSet<_> = files
             .map(|file| file["path"].as_str().unwrap().trim_end_matches('/'))
-            .filter(|path| !varies(path))
+            .filter(|path| !varies(path) && !is_in_the_root(path))
             .collect();
         let is_of_the_host = |path: &&str| {
             *path == "/"

@@ -5,6 +5,7 @@ use std::os::fd::AsFd;
 
 use nix::unistd::{self, Group, User};
 
+use super::uids::is_subordinate;
 use super::{Authority, unblock};
 use crate::config::Access;
 use crate::confine::{Account, Credentials};
@@ -93,7 +94,8 @@ impl Authority {
             Mode::OnDemand => self.guest == Some(peer.uid),
             Mode::System => {
                 let (access, peer) = (self.settings.last_good()?.access.clone(), peer.clone());
-                (access.regular_users && is_regular(peer.uid)) || unblock(move || is_listed(&access, &peer)).await
+                (access.regular_users && is_regular(peer.uid) && !is_subordinate(peer.uid))
+                    || unblock(move || is_listed(&access, &peer)).await
             }
         };
         Ok(if admitted { Standing::Admitted } else { Standing::Stranger })

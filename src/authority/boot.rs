@@ -24,8 +24,9 @@ use super::{Authority, NAME, server, unblock};
 use crate::config::Places;
 use crate::keeper::USERDB;
 use crate::lock::{Lock, Notice};
-use crate::model::{Code, Context, Error, Event, Mode, Result, Span, word};
-use crate::protocol::socket;
+use crate::model::{Code, Context, Error, Event, Health, Mode, Result, Span, word};
+use crate::protocol::api::{Nothing, Request};
+use crate::protocol::{Client, socket};
 use crate::scope::{Bus, Scopes};
 use crate::sys;
 
@@ -299,13 +300,19 @@ impl Authority {
     /// Resolves once this has had no seat for a while and the host has an authority, whose seats are better
     /// confined. Commands that only look would otherwise keep this one in its way.
     async fn outlived(&self) {
+        let is_unused = || self.gate.held() == 0 && self.gate.len() == 0;
+        let host_serves = || {
+            let dial = || socket::connect(&Places::system().socket()).context("cannot connect");
+            Client::new(None, Box::new(dial)).call::<Health>(&Request::Health(Nothing {})).is_ok()
+        };
         loop {
             let news = self.recorded.notified();
-            if self.gate.held() > 0 || self.gate.len() > 0 {
+            if !is_unused() {
                 news.await;
             } else if tokio::time::timeout(IDLE_LIFE, news).await.is_err()
+                && unblock(host_serves).await
+                && is_unused()
                 && self.slots.are_free()
-                && socket::connect_now(&Places::system().socket()).is_ok()
             {
                 return;
             }

@@ -1,7 +1,9 @@
 //! Who is using a caller's folders, as far as the caller cannot see for itself.
 
+use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::access::Caller;
@@ -14,6 +16,10 @@ const MOST_PATHS: usize = 10_000;
 /// In place of a handle. Such a seat is told of only in a folder that is the caller's.
 const ANOTHERS: &str = "of another owner";
 const DEADLINE: Duration = Duration::from_secs(60);
+
+/// Each owner has one search at a time, even past its deadline, so that theirs cannot take every blocking thread.
+#[derive(Default)]
+pub struct Turns(RefCell<HashMap<u32, Arc<tokio::sync::Mutex<()>>>>);
 
 impl Authority {
     pub(super) async fn holders(&self, caller: &Caller, paths: Vec<OsText>, processes: bool) -> Result<Holders> {
@@ -30,8 +36,8 @@ impl Authority {
             Ok(Holders { seats, ..found })
         };
         let in_turn = async {
-            // One at a time, even past the deadline, so that these cannot take every blocking thread.
-            let turn = self.searches.clone().lock_owned().await;
+            let turns = self.searches.0.borrow_mut().entry(owner).or_default().clone();
+            let turn = turns.lock_owned().await;
             unblock(move || (search(), turn).0).await
         };
         let found = tokio::time::timeout(DEADLINE, in_turn).await.map_err(std::io::Error::from).flatten();

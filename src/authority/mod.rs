@@ -56,9 +56,9 @@ struct Authority {
     slots: slots::Slots,
     /// Told of each new event.
     recorded: tokio::sync::Notify,
-    /// Held while the ledger's history is read, and while the host's processes are searched.
+    /// Held while the ledger's history is read.
     history: tokio::sync::Mutex<()>,
-    searches: std::sync::Arc<tokio::sync::Mutex<()>>,
+    searches: holders::Turns,
     uids: uids::Uids,
     janitor: janitor::Janitor,
     business: boot::Business,

@@ -20,6 +20,8 @@ const EVENT_GAP: Duration = Duration::from_secs(1);
 const EVENT_BURST: u32 = 200;
 const NOTIFICATION_GAP: Duration = Duration::from_secs(10);
 const NOTIFICATION_BURST: u32 = 10;
+/// It gives its command a minute.
+const NOTIFIER_DEADLINE: Duration = Duration::from_secs(70);
 const BATCH: u32 = 1000;
 const LONGEST_MESSAGE: usize = 500;
 /// A kernel tells of each refused fork, and a fork bomb has many.
@@ -122,7 +124,8 @@ impl Authority {
                 let settings = spec.settings_file(&owner.home);
                 let mut notifier = authority.spawner.spawn(Spawn::Notifier, &authority.scopes).await?;
                 notifier.put(&Notification { owner, settings, notice, event, seat });
-                notifier.receive::<Option<Error>>().await.context("it died")?.map_or(Result::Ok(()), Err)
+                let answer = tokio::time::timeout(NOTIFIER_DEADLINE, notifier.receive::<Option<Error>>()).await;
+                answer.context("it hung")?.context("it died")?.map_or(Result::Ok(()), Err)
             };
             if let Err(error) = delivered.await {
                 let message = format!("notify.command failed for {}: {}", id.handle(), bounded(&error.message));

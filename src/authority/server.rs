@@ -91,7 +91,7 @@ struct Connection {
 }
 
 pub async fn serve(authority: &Rc<Authority>, listener: &UnixListener, door: Door) {
-    let mut quotas = HashMap::<u32, Rc<Quota>>::new();
+    let mut quotas = HashMap::<Option<u32>, Rc<Quota>>::new();
     loop {
         let (socket, peer) = match listener.accept().await.and_then(|(socket, _)| Ok((access::peer(&socket)?, socket)))
         {
@@ -103,8 +103,9 @@ pub async fn serve(authority: &Rc<Authority>, listener: &UnixListener, door: Doo
             }
         };
         quotas.retain(|_, quota| Rc::strong_count(quota) > 1);
+        // One user has thousands of subordinate UIDs, so all of those have one share.
         let quota = quotas
-            .entry(peer.uid)
+            .entry(Some(peer.uid).filter(|&uid| !super::uids::is_subordinate(uid)))
             .or_insert_with(|| Rc::new(Quota { large_calls: Semaphore::new(LARGE_CALLS_OF_A_USER) }));
         if Rc::strong_count(quota) > CONNECTIONS_OF_A_USER {
             let limit = format!("a user has at most {CONNECTIONS_OF_A_USER} connections to the authority");

@@ -54,6 +54,11 @@ fn subordinate_ranges() -> Vec<Range<u64>> {
     files.iter().flat_map(|file| file.lines()).filter_map(range).collect()
 }
 
+/// Whether an ID is one of the many that a user has for containers. Hosts also lend out single real users' IDs.
+pub fn is_subordinate(id: u32) -> bool {
+    id > u16::MAX.into() && subordinate_ranges().iter().any(|range| range.contains(&id.into()))
+}
+
 /// A lookup that fails is not a "yes": a name service that is down must not stop every launch.
 fn host_knows(id: u32) -> bool {
     has_record(id)

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -175,7 +176,9 @@ impl Settings {
     /// A file that does not exist reads as an empty one.
     pub fn read(path: &Path) -> Result<String> {
         let mut text = String::new();
-        match File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text)) {
+        // A FIFO in its place must not hang whoever reads it.
+        let opened = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path);
+        match opened.and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(text),
             read => read
                 .map(|_| text)

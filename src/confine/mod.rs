@@ -63,7 +63,7 @@ pub fn enter(identity: &Identity, groundwork: Option<root::Groundwork>, view: &V
     }
     identity.assume()?;
     if identity.level != Confine::None {
-        syscalls::restrict(identity.owner.uid == 0)?;
+        syscalls::restrict(identity.owner.uid == 0, view.is_isolated)?;
     }
     view.seeds.iter().try_for_each(view::Seed::plant)
 }

@@ -63,6 +63,8 @@ struct Root {
 impl Root {
     /// Opens `target` in the new root, making what is missing of it.
     fn reach(&self, target: &Path, folder: bool) -> io::Result<OwnedFd> {
+        // A slash at the end would ask for a folder.
+        let target = target.components().as_path();
         let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::IN_ROOT;
         let open = || rustix::fs::openat2(&self.top, target, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), resolve);
         if target.components().any(|part| part == Component::ParentDir) {

@@ -41,7 +41,7 @@ fn has_bits(argument: u8, bits: u64) -> seccompiler::Result<SeccompCondition> {
     Ok(SeccompCondition::new(argument, SeccompCmpArgLen::Dword, SeccompCmpOp::MaskedEq(bits), bits)?)
 }
 
-fn forbidden(owner_is_root: bool) -> seccompiler::Result<Rules> {
+fn forbidden(owner_is_root: bool, is_isolated: bool) -> seccompiler::Result<Rules> {
     let bits: &[_] = if owner_is_root { &[libc::S_ISUID, libc::S_ISGID] } else { &[libc::S_ISUID] };
     let mut rules = Rules::new();
     for (&(call, flags, mode), &bit) in
@@ -65,11 +65,17 @@ fn forbidden(owner_is_root: bool) -> seccompiler::Result<Rules> {
             rules.insert(call, vec![SeccompRule::new(vec![has_bits(0, libc::CLONE_NEWUSER as u64)?])?]);
         }
     }
+    if is_isolated {
+        // No network namespace confines these, which reach a hypervisor or its guests.
+        let family = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, libc::AF_VSOCK as u64)?;
+        rules.insert(libc::SYS_socket, vec![SeccompRule::new(vec![family])?]);
+    }
     Ok(rules)
 }
 
-fn absent(owner_is_root: bool) -> Rules {
-    let opaque = OPAQUE_CALLS.into_iter().filter(|_| owner_is_root);
+fn absent(owner_is_root: bool, is_isolated: bool) -> Rules {
+    let opaque =
+        OPAQUE_CALLS.into_iter().filter(|&call| owner_is_root || (is_isolated && call == libc::SYS_io_uring_setup));
     KEYRING_CALLS.into_iter().chain(opaque).map(|call| (call, Vec::new())).collect()
 }
 
@@ -84,13 +90,13 @@ fn fail_with(errno: i32, mut rules: Rules) -> seccompiler::Result<()> {
     seccompiler::apply_filter(&BpfProgram::try_from(filter)?)
 }
 
-pub fn restrict(owner_is_root: bool) -> Result<()> {
+pub fn restrict(owner_is_root: bool, is_isolated: bool) -> Result<()> {
     let failed = |what: &str, cause: &dyn std::error::Error| {
         Error::new(Code::ConfinementUnavailable, format!("cannot {what}: {cause}"))
     };
-    forbidden(owner_is_root)
+    forbidden(owner_is_root, is_isolated)
         .and_then(|rules| fail_with(libc::EPERM, rules))
-        .and_then(|()| fail_with(libc::ENOSYS, absent(owner_is_root)))
+        .and_then(|()| fail_with(libc::ENOSYS, absent(owner_is_root, is_isolated)))
         .map_err(|cause| failed("filter system calls", &cause))?;
     // Before Linux 6.12 this does nothing, and a seat can reach the host's abstract sockets.
     Ruleset::default()

@@ -20,6 +20,7 @@ mod signs;
 pub mod spawner;
 mod start;
 mod streams;
+mod sweeper;
 mod worker;
 
 pub use init::Ends;
@@ -27,3 +28,4 @@ pub use notifier::Notification;
 pub use plan::{Order, Plan, Report, Spawn, USERDB};
 pub use receipt::read as read_receipt;
 pub use streams::set_size;
+pub use sweeper::Sweep;

@@ -17,6 +17,7 @@ pub const USERDB: &str = "/run/userdb";
 pub enum Spawn {
     Worker(Confine),
     Notifier,
+    Sweeper,
 }
 
 #[derive(Serialize, Deserialize)]

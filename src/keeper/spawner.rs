@@ -47,6 +47,7 @@ fn serve() -> io::Result<Infallible> {
                 match wanted {
                     Spawn::Worker(level) => worker::run(link, level),
                     Spawn::Notifier => super::notifier::run(link),
+                    Spawn::Sweeper => super::sweeper::run(link),
                 }
                 sys::exit_now(0);
             }

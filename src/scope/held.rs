@@ -6,9 +6,9 @@ use std::fs;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
-use rustix::fs::{AtFlags, CWD, StatxFlags};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, StatxFlags};
 
 use crate::model::{HeldFile, Holders, OsText};
 
@@ -21,8 +21,12 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn place_of(&self, name: &Path) -> Option<usize> {
-        name.ancestors().find_map(|folder| self.paths.get(folder).copied())
+    /// A process with mounts of its own may have another folder under the same name.
+    fn place_of(&self, pid: i32, name: &Path) -> Option<usize> {
+        let (folder, &place) = name.ancestors().find_map(|folder| self.paths.get_key_value(folder))?;
+        let identity = |path: &Path| path.metadata().map(|found| (found.dev(), found.ino())).ok();
+        let theirs = identity(&Path::new(&format!("/proc/{pid}/root")).join(folder.strip_prefix("/").ok()?));
+        (theirs.is_none() || theirs == identity(folder)).then_some(place)
     }
 
     fn add(&mut self, pid: i32, path: Option<usize>, device: u64, inode: u64) {
@@ -40,7 +44,7 @@ impl Search<'_> {
         let device = rustix::fs::makedev(found.stx_dev_major, found.stx_dev_minor);
         if self.seen.insert((device, found.stx_ino)) {
             let name = fs::read_link(link)?;
-            let path = self.place_of(&name);
+            let path = self.place_of(pid, &name);
             if path.is_some() || (found.stx_uid == self.owner && name.is_absolute()) {
                 self.add(pid, path, device, found.stx_ino);
             }
@@ -65,7 +69,7 @@ impl Search<'_> {
                 .collect();
             // Only root may follow these links; for others the name has to do.
             let _ = self.follow(pid, &folder.join("map_files").join(range.join("-")));
-            if let Some(path) = self.place_of(OsStr::from_bytes(&file[slash..]).as_ref()) {
+            if let Some(path) = self.place_of(pid, OsStr::from_bytes(&file[slash..]).as_ref()) {
                 self.add(pid, Some(path), 0, 0);
             }
         }
@@ -100,12 +104,16 @@ fn is_gone(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH))
 }
 
+/// A link or a `..` could make the answer tell of a folder that the owner cannot reach.
 pub fn is_owners(path: &Path, owner: u32) -> bool {
-    path.symlink_metadata().is_ok_and(|found| found.uid() == owner)
+    let opened =
+        rustix::fs::openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+    !path.components().any(|part| part == Component::ParentDir)
+        && opened.and_then(rustix::fs::fstat).is_ok_and(|found| found.st_uid == owner)
 }
 
 /// What is held under those of these paths that are the owner's, and anything else of the owner's,
-/// which may be the same file under another name. Nothing is opened by those paths.
+/// which may be the same file under another name.
 pub fn held_files(owner: u32, paths: &[OsText]) -> io::Result<Holders> {
     let paths = paths.iter().map(OsText::as_path).zip(0..).filter(|(path, _)| is_owners(path, owner)).collect();
     let mut pids: Vec<i32> = Vec::new();

@@ -33,6 +33,10 @@ impl LazyScreen {
             }
         }
         self.undrawn.extend_from_slice(flow);
+        // Scrolling a part of the screen is slow, and none of it can be skipped.
+        if self.screen.lines_to_forget().is_none() {
+            self.current(modes);
+        }
     }
 
     /// Of the lines that later ones would push out of the history, only the colours leave a trace.
@@ -52,6 +56,7 @@ impl LazyScreen {
 
     /// Call before `modes` change.
     pub fn current(&mut self, modes: &Modes) -> &Screen {
+        self.screen.wake();
         if !self.undrawn.is_empty() {
             let mut undrawn = std::mem::take(&mut self.undrawn);
             // A character that another sequence cut short is waited for no longer.

@@ -57,7 +57,8 @@ proptest! {
         let (mut split, mut passed) = (Emulator::new(size), Vec::new());
         for piece in output.as_bytes().chunks(step) {
             passed.extend_from_slice(&split.feed(piece).for_terminal(true));
-        }
+split.rest();
+}
         prop_assert_eq!(state(&mut split), state(&mut after(size, &output)));
         prop_assert_eq!(passed, output.as_bytes());
     }

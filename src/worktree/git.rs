@@ -19,8 +19,7 @@ const INERT: [&str; 5] = [
 ];
 
 /// What a remote needs of the owner's environment.
-const CREDENTIALS: [&str; 12] = [
-    "PATH",
+const CREDENTIALS: [&str; 11] = [
     "SSH_AUTH_SOCK",
     "GIT_SSH",
     "GIT_SSH_COMMAND",
@@ -90,7 +89,18 @@ impl Git {
     pub fn online(self, deadline: &'static str) -> Self {
         let mut git = self.with("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file");
         git.variables.extend(CREDENTIALS.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-        Self { deadline: Some(deadline), ..git.with("GIT_TERMINAL_PROMPT", "0") }
+        // The owner's PATH may have a credential helper. It comes last, and without what a seat here could write.
+        let owners = std::env::var_os("PATH").unwrap_or_default();
+        let is_outside = |folder: &PathBuf| {
+            folder.is_absolute() && folder.canonicalize().is_ok_and(|real| !real.starts_with(&git.folder))
+        };
+        let path = std::env::join_paths(
+            std::env::split_paths(tool::TRUSTED_PATH).chain(std::env::split_paths(&owners).filter(is_outside)),
+        );
+        Self {
+            deadline: Some(deadline),
+            ..git.with("PATH", path.unwrap_or(tool::TRUSTED_PATH.into())).with("GIT_TERMINAL_PROMPT", "0")
+        }
     }
 
     pub fn command(&self, arguments: &[impl AsRef<OsStr>]) -> Command {

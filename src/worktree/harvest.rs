@@ -47,7 +47,7 @@ impl Repository {
                     Code::Git,
                     format!("{branch} is checked out, or was changed while its run worked"),
                 )
-                .hint(format!("merge refs/seat/incoming/{branch} into it")));
+                .hint(format!("merge {theirs:.12}, which is under refs/seat/incoming/, into it")));
             }
             // The run rewrote history. Its files count, and no earlier commit is let go.
             let joined = self.git.make_commit(
@@ -65,13 +65,12 @@ impl Repository {
         let tip = self.tip(branch)?.unwrap_or_default();
         let began_at = before.unwrap_or(base);
         let set_aside = self.git.refs(&["refs/seat/incoming"])?;
-        for (other, commit) in own.refs(&["refs/heads"])? {
-            let incoming = (other.replacen("refs/heads", "refs/seat/incoming", 1), commit);
-            if set_aside.contains(&incoming)
+        for (_, commit) in own.refs(&["refs/heads"])? {
+            if let Some((incoming, _)) = set_aside.iter().find(|(_, id)| *id == commit)
                 && self.tree(&tip)? == self.tree(began_at)?
-                && !self.contains(&tip, &incoming.1)?
+                && !self.contains(&tip, &commit)?
             {
-                return Ok(Some(format!("its commits are in {}, and none is on {branch}", incoming.0)));
+                return Ok(Some(format!("its commits are in {incoming}, and none is on {branch}")));
             }
         }
         Ok(None)

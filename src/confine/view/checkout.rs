@@ -10,6 +10,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags};
+use sha2::{Digest as _, Sha256};
 
 use super::git::Settings;
 use super::workspace::Homes;
@@ -17,7 +18,10 @@ use super::{Access, Entry, Facts, shown};
 use crate::model::{Context, Result, SeatId, printable};
 
 const MOST_SUBMODULES: usize = 200;
+const MOST_HOOKS: usize = 100;
 const MOST_NAMED_SETTINGS: usize = 50;
+
+type Digest = [u8; 32];
 
 pub struct Checkout {
     top: PathBuf,
@@ -140,25 +144,61 @@ impl Checkout {
             }
             read_only.push(folder);
         }
-        read_only.extend(settings.get("core.hookspath").map(|path| self.top.join(path)));
+        let hooks = self.hooks(&submodules, settings);
+        // As a mount point, a folder on the way to hooks cannot be renamed and replaced.
+        let is_on_the_way = |folder: &&Path| [&self.top, &self.common, &self.git].iter().all(|shared| folder != shared);
+        let is_writable =
+            |folder: &&Path| folder.starts_with(&self.git) && self.git != self.common || !folder.starts_with(&list);
+        let real: Vec<_> =
+            hooks.iter().flat_map(|folder| folder.canonicalize()).filter(|real| self.has(real)).collect();
+        let between: BTreeSet<_> = real
+            .iter()
+            .flat_map(|real| real.ancestors().skip(1).take_while(is_on_the_way))
+            .filter(is_writable)
+            .collect();
+        entries.extend(between.into_iter().map(|folder| Entry::bind(folder, Access::Write)));
+        read_only.extend(hooks.last().filter(|_| settings.get("core.hookspath").is_some()).cloned());
         let placeholder = match is_real_folder(&list) && !facts.is_dry {
             true => Placeholder::create(&list, facts.id).with_context(|| format!("cannot protect {}", shown(&list)))?,
             false => None,
         };
 
-        let is_inside =
-            |path: &PathBuf| [&self.top, &self.common].iter().any(|shared| path.starts_with(shared) && path != *shared);
-        let read_only = read_only.iter().flat_map(|path| path.canonicalize()).filter(is_inside).chain(to_be);
+        let read_only =
+            read_only.iter().flat_map(|path| path.canonicalize()).filter(|real| self.has(real)).chain(to_be);
         entries.extend(read_only.map(|path| Entry::bind(path, Access::Read)));
-        let before = Snapshot { settings: settings.that_run_programs(), files: self.settings_files(&submodules) };
+        let before =
+            Snapshot { settings: settings.that_run_programs(), files: self.settings_files(&submodules, settings) };
         Ok(Guard { checkout: self, home: home.to_owned(), before, _placeholder: placeholder })
     }
 
-    /// The files that decide which settings and hooks apply, other than the main settings file.
-    fn settings_files(&self, submodules: &[PathBuf]) -> BTreeSet<(PathBuf, Vec<u8>)> {
+    fn has(&self, path: &Path) -> bool {
+        [&self.top, &self.common].iter().any(|shared| path.starts_with(shared) && path != *shared)
+    }
+
+    /// The folders that git looks for hooks in. The one that the settings name is last.
+    fn hooks(&self, submodules: &[PathBuf], settings: &Settings) -> Vec<PathBuf> {
+        let usual = submodules.iter().chain([&self.common]).map(|git| git.join("hooks"));
+        usual.chain(settings.get("core.hookspath").map(|path| self.top.join(path))).collect()
+    }
+
+    /// The hooks, and the files that decide which hooks and settings apply, other than this checkout's own settings.
+    fn settings_files(&self, submodules: &[PathBuf], settings: &Settings) -> BTreeSet<(PathBuf, Digest)> {
         let redirections = submodules.iter().chain([&self.git, &self.common]).map(|git| git.join("commondir"));
-        let files = submodules.iter().map(|git| git.join("config")).chain(redirections).chain([self.top.join(".git")]);
-        files.filter_map(|file| Some((read_small(&file, 1 << 20)?, file))).map(|(bytes, file)| (file, bytes)).collect()
+        let of_others = submodules.iter().chain([&self.common].into_iter().filter(|common| **common != self.git));
+        let own_settings =
+            submodules.iter().map(|git| git.join("config")).chain(of_others.map(|git| git.join("config.worktree")));
+        // No mount protects a folder of hooks that is not there yet, or a link to one.
+        let hooks = self
+            .hooks(submodules, settings)
+            .into_iter()
+            .flat_map(fs::read_dir)
+            .flat_map(|hooks| hooks.flatten().take(MOST_HOOKS));
+        let hooks = hooks.map(|hook| hook.path()).filter(|hook| hook.extension().is_none());
+        let files = own_settings.chain(redirections).chain(hooks).chain([self.top.join(".git")]);
+        files
+            .filter_map(|file| Some((read_small(&file, 1 << 20)?, file)))
+            .map(|(bytes, file)| (file, Sha256::digest(bytes).into()))
+            .collect()
     }
 }
 
@@ -195,7 +235,7 @@ impl Drop for Placeholder {
 
 struct Snapshot {
     settings: BTreeSet<(String, Vec<u8>)>,
-    files: BTreeSet<(PathBuf, Vec<u8>)>,
+    files: BTreeSet<(PathBuf, Digest)>,
 }
 
 /// Watches over a shared checkout for as long as its seat lives.
@@ -210,11 +250,12 @@ impl Guard {
     /// The settings that can run a program and are new or different since the launch.
     pub fn finish(self) -> Vec<String> {
         let Self { checkout, before, .. } = &self;
-        let now = Settings::read(Some(&checkout.top), &self.home, &[]).that_run_programs();
+        let settings = Settings::read(Some(&checkout.top), &self.home, &[]);
+        let now = settings.that_run_programs();
         let mut changed: BTreeSet<_> = now.difference(&before.settings).map(|(key, _)| key.clone()).collect();
-        for (file, _) in checkout.settings_files(&checkout.submodules()).difference(&before.files) {
+        for (file, _) in checkout.settings_files(&checkout.submodules(), &settings).difference(&before.files) {
             let name = shown(file.strip_prefix(&checkout.top).unwrap_or(file));
-            if file.ends_with("config") {
+            if file.file_stem() == Some("config".as_ref()) {
                 changed.extend(
                     Settings::of_file(file).that_run_programs().into_iter().map(|(key, _)| format!("{key} in {name}")),
                 );

@@ -78,7 +78,7 @@ fn copy(file: &Path, copied: &Copied, folders: Option<(&Path, &Path)>) -> Result
 ///
 /// That one lies in the owner's own home. Any further one may lie in a repository of dotfiles,
 /// where a seat or a `git pull` could have aimed it at anything.
-fn follow(path: &Path, notes: &mut Vec<String>) -> Option<PathBuf> {
+pub fn follow(path: &Path, notes: &mut Vec<String>) -> Option<PathBuf> {
     let real = path.canonicalize().ok()?;
     let link = path.ancestors().filter(|part| part.is_symlink()).last();
     let named = link.and_then(|link| {

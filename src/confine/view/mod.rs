@@ -264,9 +264,8 @@ pub fn plan(facts: &Facts<'_>) -> Result<Planned> {
     entries.push(Entry::file(git::SYSTEM_FILE, settings.for_seat()));
     let ignored = home.join(".config/git/ignore");
     entries.extend(
-        ignored
-            .canonicalize()
-            .ok()
+        furnish::follow(&ignored, &mut notes)
+            .filter(|real| real.is_file())
             .map(|source| Entry::new(ignored, Kind::Bind { source: source.into(), access: Access::Read }).optional()),
     );
     let others: Vec<_> = requested.iter().map(|entry| entry.target.as_path()).chain(workspace.as_deref()).collect();

@@ -6,6 +6,7 @@ mod paint;
 mod pen;
 mod print;
 mod resize;
+mod rest;
 mod row;
 mod table;
 
@@ -36,6 +37,7 @@ pub struct Screen {
     rows: VecDeque<Row>,
     /// The main screen, while the alternate one shows.
     covered: Option<VecDeque<Row>>,
+    resting: rest::Resting,
     history: History,
     table: Table,
     cursor: Cursor,
@@ -60,6 +62,7 @@ impl Screen {
             columns,
             rows: blank_rows(rows),
             covered: None,
+            resting: rest::Resting::default(),
             history: History::default(),
             table: Table::default(),
             cursor: Cursor::default(),
@@ -73,13 +76,6 @@ impl Screen {
 
     pub fn size(&self) -> Size {
         Size { columns: self.columns as u16, rows: self.rows.len() as u16 }
-    }
-
-    /// Takes as little memory as it can, until more is printed.
-    pub fn rest(&mut self) {
-        self.history.pack();
-        // Copies that are made one after the other lie close together.
-        self.rows = self.rows.clone();
     }
 
     pub fn is_alternate(&self) -> bool {

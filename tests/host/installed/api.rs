@@ -64,6 +64,27 @@ fn another_owners_seat_is_told_of_only_in_a_folder_of_the_callers() {
 
 #[test]
 #[parallel]
+fn holders_tells_nothing_of_a_folder_that_only_has_the_same_name() {
+    let (alice, bob) = (alice(), User::named("bob"));
+    let folder = alice.shell("mktemp -d");
+    let seat = bob.detached(&[], &format!("mkdir {folder}; cd {folder}; echo ready; sleep 600"));
+    seat.await_log("ready");
+    let files =
+        call("Holders", json!({ "paths": [folder], "processes": true, "owner": "alice" })).unwrap()["files"].take();
+    assert!(files.as_array().unwrap().iter().all(|file| file["path"].is_null()), "{files}");
+}
+
+#[test]
+#[parallel]
+fn a_users_subordinate_uids_are_not_admitted() {
+    let user = new_user("container");
+    let uid = root_shell("grep ^container: /etc/subuid | cut -d : -f 2").parse().unwrap();
+    User { uid, gid: uid, home: "/".into(), folder: "/".into() }.seat(&["list"]).fails(125, "does not serve you");
+    user.seat(&["list"]).succeeds();
+}
+
+#[test]
+#[parallel]
 fn an_enormous_call_half_a_call_or_a_client_that_never_reads_ends_only_that_connection() {
     let alice = alice();
     let connect = || UnixStream::connect(SOCKET).unwrap();

@@ -144,3 +144,10 @@ fn a_seat_pushes_through_the_newest_agent_and_can_only_list_and_sign() {
     user.shell(". ~/.ssh/second.pid > /dev/null; kill $SSH_AGENT_PID");
     eventually_equal("first", keys);
 }
+
+#[test]
+#[parallel]
+fn a_seat_with_a_network_of_its_own_cannot_make_a_vsock() {
+    let made = alice().launch(&["--net", "none"], "python3 -c 'import socket; socket.socket(socket.AF_VSOCK)'").run();
+    assert!(made.stderr.contains("Operation not permitted"), "{made:?}");
+}

@@ -157,3 +157,37 @@ fn a_real_job_clones_this_repository_builds_a_crate_and_commits() {
         "Add a crate ada@example.com"
     );
 }
+
+#[test]
+#[parallel]
+fn hooks_cannot_be_swapped_and_those_that_no_mount_can_protect_are_named() {
+    let user = new_user("husky");
+    user.shell(
+        "git config --global user.name H; git config --global user.email h@example.org; git init -q ~/part; git -C ~/part commit -q --allow-empty -m first
+         git init -q; git -c protocol.file.allow=always submodule -q add ~/part part; mkdir -p .husky/_; git config core.hooksPath .husky/_",
+    );
+    user.launch(
+        &[],
+        "! mv .git/modules/part .git/old && ! mv .git/modules .git/old && ! mv .husky old && touch .husky/own",
+    )
+    .succeeds();
+    user.shell("git config core.hooksPath later");
+    let script = "mkdir later; echo evil > later/pre-commit; git config -f .git/modules/part/config.worktree core.fsmonitor evil";
+    let said = user.launch(&[], script).run().stderr;
+    assert!(
+        said.contains("later/pre-commit") && said.contains("core.fsmonitor in .git/modules/part/config.worktree"),
+        "{said}"
+    );
+}
+
+#[test]
+#[parallel]
+fn a_link_among_dotfiles_shows_no_seat_a_secret_and_a_hidden_file_stays_so_when_it_is_mounted() {
+    let user = new_user("stowed");
+    user.shell(
+        "mkdir -p ~/.config/{git,seat} ~/dots; echo secret > ~/key; ln -s ~/key ~/dots/ignore; ln -s ~/dots/ignore ~/.config/git
+         echo '# secret' > ~/dots/config.toml; ln -s ~/dots/config.toml ~/.config/seat",
+    );
+    let script = "cat ~/dots/config.toml; test ! -e ~/.config/git/ignore";
+    assert_eq!(user.launch(&["--mount", "/home/stowed/dots/config.toml"], script).succeeds(), "");
+}

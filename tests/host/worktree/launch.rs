@@ -219,3 +219,13 @@ fn a_submodule_that_is_staged_at_another_commit_is_a_change() {
     let top = work(&user, "bump", "git update-index --cacheinfo 160000,$(git rev-parse HEAD),part");
     assert!(user.seat(&["worktree", "settle", "--dry-run", &top]).succeeds().ends_with("\n  part"));
 }
+
+#[test]
+fn asking_the_remote_runs_nothing_from_a_checkout_that_is_on_the_path() {
+    let user = owner();
+    user.shell(
+        "git remote add origin $PWD; mkdir build
+         for name in timeout git git-upload-pack; do install <(echo '#!/bin/sh'; echo 'touch ~/ran') build/$name; done
+         PATH=$PWD/build:build:$PATH seat launch --worktree /bin/true; test ! -e ~/ran",
+    );
+}

@@ -144,20 +144,12 @@ impl Checkout {
             }
             read_only.push(folder);
         }
-        let hooks = self.hooks(&submodules, settings);
-        // As a mount point, a folder on the way to hooks cannot be renamed and replaced.
-        let is_on_the_way = |folder: &&Path| [&self.top, &self.common, &self.git].iter().all(|shared| folder != shared);
-        let is_writable =
-            |folder: &&Path| folder.starts_with(&self.git) && self.git != self.common || !folder.starts_with(&list);
-        let real: Vec<_> =
-            hooks.iter().flat_map(|folder| folder.canonicalize()).filter(|real| self.has(real)).collect();
-        let between: BTreeSet<_> = real
-            .iter()
-            .flat_map(|real| real.ancestors().skip(1).take_while(is_on_the_way))
-            .filter(is_writable)
-            .collect();
+        // As mount points, a submodule's git folder and those on the way to it cannot be swapped either.
+        let real = submodules.iter().filter(|git| is_real_folder(git));
+        let between: BTreeSet<_> =
+            real.flat_map(|git| git.ancestors().take_while(|folder| *folder != self.git)).collect();
         entries.extend(between.into_iter().map(|folder| Entry::bind(folder, Access::Write)));
-        read_only.extend(hooks.last().filter(|_| settings.get("core.hookspath").is_some()).cloned());
+        read_only.extend(settings.get("core.hookspath").map(|path| self.top.join(path)));
         let placeholder = match is_real_folder(&list) && !facts.is_dry {
             true => Placeholder::create(&list, facts.id).with_context(|| format!("cannot protect {}", shown(&list)))?,
             false => None,
@@ -175,24 +167,16 @@ impl Checkout {
         [&self.top, &self.common].iter().any(|shared| path.starts_with(shared) && path != *shared)
     }
 
-    /// The folders that git looks for hooks in. The one that the settings name is last.
-    fn hooks(&self, submodules: &[PathBuf], settings: &Settings) -> Vec<PathBuf> {
-        let usual = submodules.iter().chain([&self.common]).map(|git| git.join("hooks"));
-        usual.chain(settings.get("core.hookspath").map(|path| self.top.join(path))).collect()
-    }
-
     /// The hooks, and the files that decide which hooks and settings apply, other than this checkout's own settings.
     fn settings_files(&self, submodules: &[PathBuf], settings: &Settings) -> BTreeSet<(PathBuf, Digest)> {
         let redirections = submodules.iter().chain([&self.git, &self.common]).map(|git| git.join("commondir"));
         let of_others = submodules.iter().chain([&self.common].into_iter().filter(|common| **common != self.git));
         let own_settings =
             submodules.iter().map(|git| git.join("config")).chain(of_others.map(|git| git.join("config.worktree")));
-        // No mount protects a folder of hooks that is not there yet, or a link to one.
-        let hooks = self
-            .hooks(submodules, settings)
-            .into_iter()
-            .flat_map(fs::read_dir)
-            .flat_map(|hooks| hooks.flatten().take(MOST_HOOKS));
+        // No mount protects a folder of hooks that is missing, behind a link, or in a parent that can be renamed.
+        let named = settings.get("core.hookspath").map(|path| self.top.join(path));
+        let folders = submodules.iter().chain([&self.common]).map(|git| git.join("hooks")).chain(named);
+        let hooks = folders.flat_map(fs::read_dir).flat_map(|hooks| hooks.flatten().take(MOST_HOOKS));
         let hooks = hooks.map(|hook| hook.path()).filter(|hook| hook.extension().is_none());
         let files = own_settings.chain(redirections).chain(hooks).chain([self.top.join(".git")]);
         files

@@ -136,7 +136,7 @@ pub fn warnings(seat: &Seat) -> Vec<String> {
         |count: Option<u64>, what: &str| count.filter(|&count| count > 0).map(|count| format!("{what}: {count}"));
     let git = (!seat.git_settings_changed.is_empty()).then(|| {
         format!(
-            "git settings that can run a program were changed; check them before you run git there: {}",
+            "git hooks, or settings that can run a program, were changed; check them before you run git there: {}",
             seat.git_settings_changed.join(", ")
         )
     });

@@ -90,7 +90,7 @@ pub struct Receipt {
     pub started_at: Option<Timestamp>,
     pub ended_at: Timestamp,
     pub usage: Usage,
-    /// Git settings that can run a program, and that changed while the seat ran.
+    /// Git hooks, and settings that can run a program, that changed while the seat ran.
     pub git_settings_changed: Vec<String>,
     /// Output that the log could not hold because its disk was full.
     pub log_dropped_bytes: u64,

@@ -19,7 +19,7 @@ pub const BASE: &str = "/usr/local/lib/seat";
 /// Takes away whatever an earlier test left, without the product's help.
 fn wipe() {
     root_shell(
-        "systemctl stop agent.slice 'seat-*'
+        "systemctl stop agent.slice; systemctl stop 'seat-*' || systemctl stop 'seat-*'
          find /usr/local /etc/{fish,systemd} -lname '*seat*' -delete
          rm -rf /usr/local/lib/seat /usr/local/{bin,lib/systemd/user}/seat* /var/lib/seat /run/seat /etc/seat /run/userdb/*
          rm -rf /{etc,run}/systemd/system.control /etc/systemd/system/seat-*

@@ -180,7 +180,7 @@ fn a_user_installs_upgrades_and_removes_their_own_with_no_root() {
 #[test]
 fn a_users_own_authority_makes_way_for_the_hosts_though_it_is_polled() {
     wipe();
-    let user = User::create("early");
+    let user = User::create("poller");
     let seat = |arguments: &[&str]| user.command("/mnt/build/seat").args(arguments).succeeds();
     let handle = seat(&["launch", "-d", "sleep", "600"]);
     install_build("one");

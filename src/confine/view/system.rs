@@ -74,11 +74,15 @@ pub fn can_be_a_home(path: &Path) -> bool {
 
 /// The files, named as systemd's userdb folders want them, that make a dedicated UID resolve.
 pub fn user_records(id: &SeatId, uid: u32) -> [(String, String); 4] {
+    records_with(id, uid, "/".as_ref(), "/usr/sbin/nologin".as_ref())
+}
+
+fn records_with(id: &SeatId, uid: u32, home: &Path, shell: &Path) -> [(String, String); 4] {
     let name = id.user();
     let user = json!({
         "userName": name, "uid": uid, "gid": uid, "disposition": "dynamic", "locked": true,
         "realName": format!("Seat {} of UID {}", id.handle(), id.owner),
-        "homeDirectory": "/", "shell": "/usr/sbin/nologin",
+        "homeDirectory": home.to_string_lossy(), "shell": shell.to_string_lossy(),
     });
     let group = json!({ "groupName": name, "gid": uid, "disposition": "dynamic" });
     [
@@ -114,7 +118,7 @@ fn accounts(facts: &Facts<'_>, home: &Path) -> Vec<Entry> {
     if facts.level == Confine::Dedicated {
         entries.push(with_line("/etc/group", &user, format!("{user}:x:{gid}:").into()));
         // A mounted file vanishes when the host replaces it, as useradd does. These remain.
-        let records = user_records(facts.id, uid).into_iter();
+        let records = records_with(facts.id, uid, home, facts.owner.shell.as_path()).into_iter();
         entries.extend(records.map(|(file, record)| Entry::file(Path::new("/run/userdb").join(file), record)));
     }
     entries

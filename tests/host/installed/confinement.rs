@@ -104,6 +104,8 @@ fn only_allowed_and_named_variables_pass_and_no_value_is_stored() {
 fn a_seats_name_resolves_even_after_the_host_replaces_its_passwd_file() {
     let seat = alice().detached(&[], "until [ -e go ]; do sleep 0.02; done; id -un; id -gn");
     new_user("latecomer");
+    let entry = seat.command("exec", &["--", "sh", "-c", "getent passwd $(id -u) | cut -d : -f 6-"]).succeeds();
+    assert_eq!(entry, root_shell("getent passwd alice | cut -d : -f 6-"), "ssh finds its files by this");
     seat.touch("go");
     seat.command("wait", &[]).succeeds();
     assert_eq!(seat.command("logs", &[]).succeeds().matches(&format!("seat-{}", seat.text("generation"))).count(), 2);

@@ -32,11 +32,16 @@ const BENCHMARKS: &[(&str, fn())] = &[
 ];
 
 fn main() {
-    support::install();
     let wanted: Vec<_> = std::env::args().skip(1).collect();
-    for (name, benchmark) in BENCHMARKS {
-        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+    for (name, benchmark) in
+        BENCHMARKS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|one| one == name))
+    {
+        if wanted.len() == 1 {
+            support::install();
             benchmark();
+        } else {
+            // A heap that one benchmark has grown would slow every fork of the next.
+            assert!(std::process::Command::new("/proc/self/exe").arg(name).status().unwrap().success());
         }
     }
 }

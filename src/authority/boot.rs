@@ -276,16 +276,16 @@ async fn serve(
     }
 
     tokio::select! {
-            () = server::serve(&authority, &listener, Door::Main) => {}
-            () = server::serve(&authority, &inner, Door::Inner) => {}
-            () = authority.keep_gate() => {}
-            () = authority.keep_house() => {}
-            () = sync_ledger(&authority.seats) => {}
-            () = feed_watchdog() => {}
-            () = authority.business.idle_for(IDLE_LIFE), if options.on_demand => {}
-            () = authority.outlived(), if options.on_demand && mode == Mode::User => {}
-    _ = terminated.recv() => {}
-        }
+        () = server::serve(&authority, &listener, Door::Main) => {}
+        () = server::serve(&authority, &inner, Door::Inner) => {}
+        () = authority.keep_gate() => {}
+        () = authority.keep_house() => {}
+        () = sync_ledger(&authority.seats) => {}
+        () = feed_watchdog() => {}
+        () = authority.business.idle_for(IDLE_LIFE), if options.on_demand => {}
+        () = authority.outlived(), if options.on_demand && mode == Mode::User => {}
+        _ = terminated.recv() => {}
+    }
     for own in [places.socket(), places.inner_socket()].iter().skip(activated.len()) {
         let _ = fs::remove_file(own);
     }

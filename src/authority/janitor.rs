@@ -111,7 +111,6 @@ impl Authority {
                 .is_some_and(|newest| newest.seat.generation == seat.generation))
         };
         // A record stays for as long as its home may hold work, since it is what remembers that.
-
         if record.home_was_workplace && is_newest()? && home.exists() && !self.sweep(Sweep::Look, &home).await {
             return Ok(());
         }

@@ -38,7 +38,7 @@ impl Overheard {
     }
 
     /// For a command that leads a process group. The group is killed if that takes too long.
-    pub fn end_within(&mut self, patience: Duration) -> io::Result<ExitStatus> {
+    pub fn wait_or_kill(&mut self, patience: Duration) -> io::Result<ExitStatus> {
         if !self.ends_within(patience)? {
             rustix::process::kill_process_group(Pid::from_child(&self.child), Signal::KILL)?;
         }

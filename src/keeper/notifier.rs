@@ -45,7 +45,7 @@ fn notify(Notification { owner, settings, notice, event, seat }: Notification) -
         sys::reap_automatically(false)?;
         rustix::process::umask(0o022.into());
         let mut command = Overheard::start(command.stdin(crate::durable::in_memory(format!("{json}\n").as_bytes())?))?;
-        std::io::Result::Ok((command.end_within(DEADLINE)?, command.first_words(500)?))
+        std::io::Result::Ok((command.wait_or_kill(DEADLINE)?, command.first_words(500)?))
     };
     match run().context("cannot run it")? {
         (status, _) if status.success() => Ok(()),

@@ -229,7 +229,7 @@ pub fn prepare(wanted: &Wanted<'_>) -> Result<Prepared> {
         let base = || match (wanted.base, &source) {
             (None, Some(source)) => repository.head_of(source),
             (base, Some(source)) => {
-                Git::of(&source.git).with("GIT_COMMON_DIR", &repository.common).commit(base.unwrap_or("HEAD"))
+                source.own_git().with("GIT_COMMON_DIR", &repository.common).commit(base.unwrap_or("HEAD"))
             }
             (base, None) => repository.git.commit(base.unwrap_or("HEAD")),
         };

@@ -42,7 +42,6 @@ impl Repository {
             copy_ignored(&source, &Shadow::of(self, &source)?, &settings.worktree.copy, &scratch.top)?;
         }
         let checkout = Checkout::private(scratch.top.clone());
-
         let head = files::read_text(&checkout.git.join("HEAD"))?;
         self.make_borrower(&checkout.git, &head, &self.clone_settings(""))?;
         Ok(setup_script(self, &checkout, settings, None)?.unwrap_or_default())

@@ -28,7 +28,7 @@ fn preflight(script: &str, task: &Task) -> Result<()> {
     command.args(["-c", script]).env("SEAT_TASK_SOURCE", task.source.as_os_str());
     let mut run = || {
         let mut command = Overheard::start(command.current_dir("/").stdin(Stdio::null()).process_group(0))?;
-        std::io::Result::Ok((command.end_within(PREFLIGHT_DEADLINE)?, command.first_words(300)?))
+        std::io::Result::Ok((command.wait_or_kill(PREFLIGHT_DEADLINE)?, command.first_words(300)?))
     };
     match run().context("cannot run the preflight")? {
         (status, _) if status.success() => Ok(()),
